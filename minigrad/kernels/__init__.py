@@ -34,6 +34,11 @@ def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool = True
     return _driver(members[0][0]).prepare(update, members, jit)
 
 
+def prepare_zeroing(arrays: Sequence[Array]) -> Callable[[], None]:
+    """Return a function that zeroes all of `arrays`, GPU arrays of one type, in one launch."""
+    return _driver(arrays[0]).prepare_zeroing(arrays)
+
+
 def zeros_like(array: Array) -> Array:
     """Allocate zeros, row by row, with the shape, type and device of `array`."""
     if hasattr(type(array), "__array_function__") and not hasattr(array, "copy_to_host"):

@@ -24,7 +24,7 @@ TENSOR, START, STOP, ADDRESSES = range(4)
 class Blocks(NamedTuple):
     table: np.ndarray
     bounds: np.ndarray  # tensor t has the rows from bounds[t] up to bounds[t + 1]
-    real: type[np.floating]
+    real: type
     strided: bool
     entries: int
     arrays: Sequence[Sequence[Array]]

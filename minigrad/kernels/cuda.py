@@ -5,9 +5,10 @@ A launch passes its coefficients by value and returns at once: nothing is copied
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -16,7 +17,7 @@ import numpy as np
 from minigrad import kernels
 from minigrad.devices import INSTALL_CUDA, Array, DeviceError, require_cupy
 from minigrad.kernels import blocks, fusion, rules
-from minigrad.kernels.blocks import TENSOR
+from minigrad.kernels.blocks import ADDRESSES, START, STOP, TENSOR
 from minigrad.kernels.fusion import Update
 from minigrad.kernels.rules import Scalar
 from minigrad.param import layout_of
@@ -41,14 +42,17 @@ def device_function(function: Scalar) -> Scalar:
     return function if SIMULATED else cuda.jit(function, device=True, inline="always")
 
 
+def _pointer(real: type) -> Scalar:
+    if SIMULATED:
+        return fusion.python_pointer(real)
+    from numba.cuda import extending, types
+
+    return fusion.compiled_pointer(real, extending.intrinsic, types)
+
+
 def write_kernels(update: Update, real: type, strided: bool) -> list[Scalar]:
     """Return `sweep` and, for a rule that asks for a peak, `scan` and `merge`, all uncompiled."""
-    if SIMULATED:
-        pointer = fusion.python_pointer(real)
-    else:
-        from numba.cuda import extending, types
-
-        pointer = fusion.compiled_pointer(real, extending.intrinsic, types)
+    pointer = _pointer(real)
     sweep_loop = update.build("sweep", strided, real, device_function, pointer)
 
     def sweep(table: Array, c: tuple[float, ...], peaks: Array) -> None:
@@ -123,12 +127,7 @@ def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool) -> ke
         return lambda coefficients: None
     count, tensors = len(work.table), len(work.bounds) - 1
     found = _compile(update, work.real, work.strided)
-    with warnings.catch_warnings():  # a small model cannot fill a GPU, and nothing is to be done
-        warnings.filterwarnings("ignore", ".*Grid size")
-        sweep, *reduction = (
-            kernel[grid, THREADS]
-            for kernel, grid in zip(found, [count, count, tensors], strict=False)
-        )
+    sweep, *reduction = map(_on_grid, found, [count, count, tensors])
     table, bounds = cuda.to_device(work.table), cuda.to_device(work.bounds)
     block_peaks, peaks = (cuda.to_device(np.zeros(n, work.real)) for n in (count, tensors))
 
@@ -141,6 +140,50 @@ def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool) -> ke
         sweep(table, c, peaks)
 
     return launch
+
+
+def write_zeroing(real: type, strided: bool) -> Scalar:
+    """Return the kernel that sets every entry of a block to 0, uncompiled."""
+    pointer, zero = _pointer(real), real(0)
+
+    def clear(table: Array) -> None:
+        block = table[cuda.blockIdx.x]
+        array = pointer(block[ADDRESSES])
+        for i in range(block[START] + cuda.threadIdx.x, block[STOP], cuda.blockDim.x):
+            j = i
+            if strided:  # as in `fusion.FIND_IN_VIEW`
+                rest, j = i, 0
+                for axis in range(ADDRESSES + 2, len(block), 3):
+                    j += rest % block[axis] * block[axis + 1]
+                    rest //= block[axis]
+            array[j] = zero
+
+    return clear
+
+
+@functools.cache
+def _compile_zeroing(real: type, strided: bool) -> Any:
+    return cuda.jit(write_zeroing(real, strided))
+
+
+def prepare_zeroing(arrays: Sequence[Array]) -> Callable[[], None]:
+    _require_gpu()
+    work = blocks.cut([(array, array) for array in arrays], BLOCK_SIZE)  # it expects pairs
+    if not work.entries:
+        return lambda: None
+    clear = _on_grid(_compile_zeroing(work.real, work.strided), len(work.table))
+    table = cuda.to_device(work.table)
+
+    def launch(keep_alive: object = work) -> None:
+        clear(table)
+
+    return launch
+
+
+def _on_grid(kernel: Any, block_count: int) -> Any:
+    with warnings.catch_warnings():  # Numba warns that a small model cannot fill a GPU
+        warnings.filterwarnings("ignore", ".*Grid size")
+        return kernel[block_count, THREADS]
 
 
 def zeros_like(array: Array) -> Array:

@@ -7,7 +7,7 @@ import pytest
 from numba import cuda
 
 import minigrad as mg
-from minigrad import nn, optim
+from minigrad import kernels, nn, optim
 from minigrad.kernels import cuda as driver
 from tests.kernels.test_rules import Lion
 from tests.optim import contract
@@ -88,7 +88,23 @@ def test_many_tensors_take_one_launch_and_no_copy(standin, launches):
     with standin.no_host_copies():
         opt.zero_grad()
         opt.step()
-    assert launches == ["sweep", "sweep"]
+    assert len(launches) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("strided", [False, True])
+def test_one_launch_zeroes_the_given_arrays_and_nothing_else(standin, launches, dtype, strided):
+    parts = [np.s_[0], np.s_[1, 2, 3, ...], np.s_[1, :0], np.s_[1, 0, 1:3]]
+    parts += [np.s_[2:, ::-2, 1::3]] * strided
+    memory, expected = standin.asarray(np.ones((4, 3, 7), dtype)), np.ones((4, 3, 7), dtype)
+    zero = kernels.prepare_zeroing([memory[part] for part in parts])
+    for part in parts:
+        expected[part] = 0
+    assert memory.get().all()
+    zero()
+    np.testing.assert_array_equal(memory.get(), expected)
+    kernels.prepare_zeroing([memory[:0]])()
+    assert launches == ["clear"]
 
 
 def train(model, opt, steps=3):

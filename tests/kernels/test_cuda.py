@@ -13,7 +13,6 @@ import pytest
 import minigrad as mg
 from minigrad import kernels, optim
 from minigrad.kernels.fusion import Update
-from minigrad.optim.base import _zero
 from tests.kernels.test_rules import Lion
 from tests.optim import contract
 
@@ -44,7 +43,7 @@ def test_the_kernels_pass_in_the_simulator(driver):
 
 
 def updates():
-    found = {(Update(_zero), False): "zero_grad", (Update(Lion.rule), False): "Lion"}
+    found = {(Update(Lion.rule), False): "Lion"}
     for case in contract.CASES:
         opt = case.build({})
         update = Update(opt.rule, opt.penalty and opt.penalty.derivative, case.mask)
@@ -54,13 +53,11 @@ def updates():
     return [pytest.param(*key, id=name) for key, name in found.items()]
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-@pytest.mark.parametrize(("update", "strided"), updates())
-def test_kernels_assemble_without_spills_or_stray_doubles(
-    driver, ptxas, tmp_path, update, strided, real
-):
-    written = driver.write_kernels(update, real, strided)
-    for kernel, signature in zip(written, driver.signatures(update, real), strict=False):
+@pytest.fixture
+def assemble(driver, ptxas, tmp_path):
+    """Assemble a kernel for two generations of GPU. In float32 it must use no double."""
+
+    def assemble(kernel, signature, real):
         for major, minor in [(7, 5), (9, 0)]:
             ptx, _ = driver.cuda.compile_ptx(kernel, signature, cc=(major, minor))
             (tmp_path / "kernel.ptx").write_text(ptx)
@@ -70,6 +67,23 @@ def test_kernels_assemble_without_spills_or_stray_doubles(
             if real is np.float32:
                 assert ".f64" not in ptx
                 assert set(re.findall(r"(\d+) bytes spill", report.stderr)) == {"0"}
+
+    return assemble
+
+
+@pytest.mark.parametrize(("real", "strided"), [(np.float32, True), (np.float64, False)])
+def test_the_zeroing_kernel_assembles(driver, assemble, real, strided):
+    from numba.cuda import types
+
+    assemble(driver.write_zeroing(real, strided), (types.int64[:, ::1],), real)
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+@pytest.mark.parametrize(("update", "strided"), updates())
+def test_kernels_assemble_without_spills_or_stray_doubles(driver, assemble, update, strided, real):
+    written = driver.write_kernels(update, real, strided)
+    for kernel, signature in zip(written, driver.signatures(update, real), strict=False):
+        assemble(kernel, signature, real)
 
 
 def test_a_missing_package_is_named_with_the_remedy(standin, monkeypatch):
