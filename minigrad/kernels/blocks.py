@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ TENSOR, START, STOP, ADDRESSES = range(4)
 class Blocks(NamedTuple):
     table: np.ndarray
     bounds: np.ndarray  # tensor t has the rows from bounds[t] up to bounds[t + 1]
-    real: type
+    real: Any  # np.float32 or np.float64
     strided: bool
     entries: int
     arrays: Sequence[Sequence[Array]]
