@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import optim
+from minigrad.arguments import whole
 from minigrad.devices import to_host
 
 __all__ = ["DataParallel", "rank", "scatter", "size"]
@@ -92,8 +93,8 @@ class DataParallel:
         Σᵣ nᵣ·gᵣ / Σᵣ nᵣ is the gradient on the whole batch, however unevenly it was split.
         """
         mean = self._reduce == "mean"
-        if mean and not (isinstance(samples, int | np.integer) and samples >= 0):
-            raise ValueError(f"the mean needs samples=len(x), this rank's rows, not {samples!r}")
+        if mean:
+            samples = whole("samples=len(x), the number of this rank's rows,", samples, least=0)
         params = self.optimizer._params()
         grads = {key: to_host(param.grad) for key, param in params.items()}
         counts = _meet(f"combines the gradients of {_describe(grads)}", samples)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from minigrad.arguments import whole
+
 generator = np.random.default_rng()
 
 
@@ -18,6 +20,4 @@ def seed(n: int) -> None:
     >>> np.array_equal(first, nn.Linear(2, 2).weight)
     True
     """
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 0:
-        raise ValueError(f"the seed must be a whole number, 0 or more, not {n!r}")
-    generator.bit_generator.state = np.random.PCG64(n).state
+    generator.bit_generator.state = np.random.PCG64(whole("the seed", n, least=0)).state

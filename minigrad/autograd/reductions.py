@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import builtins
 import math
-import numbers
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from minigrad.arguments import real_or_infinite
 from minigrad.autograd.elementwise import astype, where
 from minigrad.autograd.op import Value, array_like, floating, op
 from minigrad.autograd.shapes import Axes, along, broadcast_to, flatten
@@ -59,9 +59,7 @@ def norm(x: Value, ord: float = 2, axis: Axes = None, keepdims: bool = False) ->
 
     `ord` is at least 1, and may be ``np.inf``. A matrix counts as one long vector.
     """
-    if not (isinstance(ord, numbers.Real) and ord >= 1):
-        raise ValueError(f"norm's ord must be a number, 1 or more, not {ord!r}")
-    x, ord = floating(x), float(ord)
+    x, ord = floating(x), real_or_infinite("norm's ord", ord, 1)
     if ord == math.inf:
         return max(np.abs(x), axis=axis, keepdims=keepdims)
     powers = np.square(x) if ord == 2 else np.abs(x) ** ord

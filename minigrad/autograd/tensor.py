@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import flag
 from minigrad.autograd import elementwise, graph
 from minigrad.autograd.graph import Node
 from minigrad.autograd.op import Op, Traced, Value, operand
@@ -202,8 +203,7 @@ class Tensor(Operators):
 
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
-        if not isinstance(value, bool | np.bool_):
-            raise TypeError(f"requires_grad must be True or False, not {value!r}")
+        value = flag("requires_grad", value)
         if value == self._requires_grad:
             return
         if self._node is not None:
@@ -212,7 +212,7 @@ class Tensor(Operators):
             self._pair()
             self._is_leaf, self._unrecorded = True, False
             self._written = tick()  # graphs from before now have left out its paths
-        self._requires_grad = bool(value)
+        self._requires_grad = value
 
     @property
     def is_leaf(self) -> bool:

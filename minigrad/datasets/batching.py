@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.arguments import whole
 from minigrad.autograd.op import Value, array_like
-from minigrad.datasets.dataset import check_count
 from minigrad.random import generator
 
 
@@ -36,7 +36,7 @@ def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = 
     [1 2] [10 20]
     [3] [30]
     """
-    check_count("size", size, least=1)
+    size = whole("size", size)
     arrays = tuple(map(array_like, arrays))
     shapes = [array.shape for array in arrays]
     if len({shape[:1] for shape in shapes}) != 1 or () in shapes:

@@ -54,8 +54,3 @@ def hold_out(x: np.ndarray, y: np.ndarray, image_shape: tuple[int, ...] | None =
     train, test = np.split(np.random.RandomState(0).permutation(len(x)), [len(x) * 4 // 5])
     x, y = x.astype(np.float32), y.astype(np.int64)
     return Dataset(x[train], y[train], x[test], y[test], image_shape)
-
-
-def check_count(name: str, value: int, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")

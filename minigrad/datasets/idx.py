@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from minigrad.datasets.dataset import Dataset, check_count
+from minigrad.arguments import whole
+from minigrad.datasets.dataset import Dataset
 
 
 def mnist(folder: str | os.PathLike[str], max_bytes: int = 2**28) -> Dataset:
@@ -34,7 +35,7 @@ def mnist(folder: str | os.PathLike[str], max_bytes: int = 2**28) -> Dataset:
 
         data = mg.datasets.mnist("/usr/share/datasets/fashion-mnist")
     """
-    check_count("max_bytes", max_bytes, least=1)
+    max_bytes = whole("max_bytes", max_bytes)
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder: name the one that holds the IDX files")

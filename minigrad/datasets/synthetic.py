@@ -1,11 +1,9 @@
 """Points in the plane that no straight line separates."""
 
-import math
-from numbers import Real
-
 import numpy as np
 
-from minigrad.datasets.dataset import Dataset, check_count, hold_out
+from minigrad.arguments import real, whole
+from minigrad.datasets.dataset import Dataset, hold_out
 
 
 def moons(n: int = 500, noise: float = 0.1, seed: int = 0) -> Dataset:
@@ -46,7 +44,7 @@ def spirals(n: int = 600, classes: int = 3, noise: float = 0.03, seed: int = 0) 
     >>> mg.datasets.spirals(classes=4)
     <Dataset: 480 to train, 120 to test, 2 features, 4 classes>
     """
-    check_count("classes", classes, least=2)
+    classes = whole("classes", classes, least=2)
     labels, along = _curves(n, classes)
     radius, angle = 0.1 + 0.9 * along, 2 * np.pi * (along + labels / classes)
     points = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
@@ -55,12 +53,11 @@ def spirals(n: int = 600, classes: int = 3, noise: float = 0.03, seed: int = 0) 
 
 def _curves(n: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Deal `n` points out to the classes, and say how far along its curve each lies, in [0, 1]."""
-    check_count("n", n, least=classes)
+    n = whole("n", n, least=classes)
     return np.arange(n) % classes, np.linspace(0, 1, n)
 
 
 def _jitter(points: np.ndarray, noise: float, seed: int) -> np.ndarray:
-    check_count("seed", seed, least=0)
-    if not (isinstance(noise, Real) and math.isfinite(noise) and noise >= 0):
-        raise ValueError(f"noise must be a finite number, 0 or more, not {noise!r}")
+    seed = whole("seed", seed, least=0)
+    noise = real("noise", noise, 0)
     return points + np.random.default_rng(seed).normal(0, noise, points.shape)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from minigrad.arguments import real
 from minigrad.autograd import activations, elementwise, reductions
 from minigrad.autograd.op import Value, array_like
-from minigrad.nn.arguments import real
 from minigrad.nn.module import Module
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import real
 from minigrad.autograd.op import Value, op
 from minigrad.autograd.reductions import log_softmax
 from minigrad.devices import Array
-from minigrad.nn.arguments import real
 from minigrad.nn.inputs import array_of, floats, indices, like
 from minigrad.nn.losses import alongside, reduce, require_probabilities, times
 

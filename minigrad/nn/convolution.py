@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.arguments import flag, per_axis, whole
 from minigrad.autograd.op import Value, op
 from minigrad.autograd.shapes import pad
 from minigrad.nn import init
-from minigrad.nn.arguments import flag, per_axis, whole
 from minigrad.nn.inputs import like, shape_error
 from minigrad.nn.module import Module
 from minigrad.nn.windows import Window, batch_first, batch_last, require_fit, unfold

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from minigrad.arguments import real
 from minigrad.autograd.op import Value
-from minigrad.nn.arguments import real
 from minigrad.nn.inputs import floats, like
 from minigrad.nn.module import Module
 from minigrad.random import generator

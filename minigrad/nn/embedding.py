@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import whole
 from minigrad.autograd.elementwise import where
 from minigrad.autograd.op import Value
 from minigrad.nn import init
-from minigrad.nn.arguments import whole
 from minigrad.nn.inputs import indices
 from minigrad.nn.module import Module
 

@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.arguments import real
 from minigrad.autograd.tensor import Tensor
-from minigrad.nn.arguments import real
 from minigrad.random import generator
 
 __all__ = [

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.arguments import flag, whole
 from minigrad.autograd.op import Value, op
 from minigrad.nn import init
-from minigrad.nn.arguments import flag, whole
 from minigrad.nn.inputs import like, shape_error
 from minigrad.nn.module import Module
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import flag
 from minigrad.autograd.op import Value
 from minigrad.autograd.tensor import Tensor
 from minigrad.nn import state
@@ -97,9 +98,7 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Put every module in training mode, which `Dropout` and `BatchNorm1d` obey."""
-        if not isinstance(mode, bool):
-            raise TypeError(f"train() sets the mode and takes True or False, not {mode!r}")
-        self.training = mode
+        self.training = mode = flag("train() sets the mode, which", mode)
         for _, child in self._children():
             child.train(mode)
         return self

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.arguments import flag, per_axis, real, whole
 from minigrad.autograd.op import Value
 from minigrad.autograd.tensor import Tensor
 from minigrad.nn import init
-from minigrad.nn.arguments import flag, per_axis, real, whole
 from minigrad.nn.inputs import array_of, floats, like, shape_error
 from minigrad.nn.module import Module
 

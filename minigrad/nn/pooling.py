@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import flag, per_axis, whole
 from minigrad.autograd.elementwise import where
 from minigrad.autograd.op import Value, op
-from minigrad.nn.arguments import flag, per_axis, whole
 from minigrad.nn.convolution import Size
 from minigrad.nn.inputs import floats, like, shape_error
 from minigrad.nn.module import Module

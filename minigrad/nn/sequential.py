@@ -8,9 +8,9 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from minigrad.arguments import whole
 from minigrad.autograd.op import Value
 from minigrad.nn.activations import ReLU
-from minigrad.nn.arguments import whole
 from minigrad.nn.linear import Linear
 from minigrad.nn.module import Module
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import real_or_infinite
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
 from minigrad.optim import slots
@@ -48,7 +48,8 @@ def clip_grad_norm(
     >>> w.grad.round(3)
     array([0.6, 0.8])
     """
-    max_norm, norm_type = _at_least_0("max_norm", max_norm), _at_least_0("norm_type", norm_type)
+    max_norm = real_or_infinite("max_norm", max_norm, 0)
+    norm_type = real_or_infinite("norm_type", norm_type, 0)
     if norm_type == 0:
         raise ValueError("norm_type must be above 0, such as 2 or math.inf, not 0")
     grads = _gradients(parameters)
@@ -76,7 +77,7 @@ def clip_grad_value(parameters: Params | Entry, clip_value: float) -> None:
     >>> w.grad
     array([ 0.5, -1. ])
     """
-    clip_value = _at_least_0("clip_value", clip_value)
+    clip_value = real_or_infinite("clip_value", clip_value, 0)
     for g in _gradients(parameters):
         bound = clip_value if clip_value <= float(np.finfo(g.dtype).max) else math.inf
         np.clip(g, -bound, bound, out=g)
@@ -111,12 +112,3 @@ def _gradients(parameters: Any) -> list[Array]:
         )
     active = [s for s in slots.collect(parameters).values() if s.is_active() and 0 not in s.shape]
     return [devices.to_device(s.param.grad, devices.device_of(s.param.grad)) for s in active]
-
-
-def _at_least_0(name: str, value: Any) -> float:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if is_number and value >= 0:
-        return float(value)
-    raise (ValueError if is_number else TypeError)(
-        f"{name} must be a number in [0, inf], not {value!r}"
-    )

@@ -5,11 +5,10 @@ from __future__ import annotations
 import difflib
 import inspect
 import math
-import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
+from minigrad.arguments import flag, real, whole
 
 
 class Hyperparameter:
@@ -41,26 +40,17 @@ class Hyperparameter:
 
     def _check(self, value: Any) -> Any:
         """Return `value` as it is to be stored, or raise."""
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if is_number and self.at_least <= value < self.below and math.isfinite(value):
-            return float(value)
-        raise (ValueError if is_number else TypeError)(
-            f"{self.name} must be a number in [{self.at_least}, {self.below}), not {value!r}"
-        )
+        return real(self.name, value, self.at_least, self.below, ends="[)")
 
 
 class Count(Hyperparameter):
     def _check(self, value: Any) -> int:
-        if not super()._check(value).is_integer():
-            raise ValueError(f"{self.name} must be a whole number, not {value!r}")
-        return int(value)
+        return whole(self.name, value, self.at_least)
 
 
 class Flag(Hyperparameter):
     def _check(self, value: Any) -> bool:
-        if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
-            raise TypeError(f"{self.name} must be True or False, not {value!r}")
-        return bool(value)
+        return flag(self.name, value)
 
 
 class Pair(Hyperparameter):

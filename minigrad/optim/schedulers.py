@@ -13,7 +13,7 @@ from typing import Any, SupportsFloat
 
 from minigrad.optim.hyperparameters import Count, Hyperparameter
 from minigrad.optim.optimizer import Optimizer
-from minigrad.optim.scheduling import LRScheduler, first_epoch, require_rates
+from minigrad.optim.scheduler_base import LRScheduler, first_epoch, require_rates
 
 
 class Epochs(Count):

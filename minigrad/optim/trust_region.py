@@ -8,13 +8,12 @@ A⁻¹g. A is never formed: conjugate gradient needs only its products with vect
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
 from minigrad import devices
+from minigrad.arguments import real
 from minigrad.autograd import shapes
 from minigrad.autograd.functional import grad
 from minigrad.autograd.tensor import Tensor
@@ -133,7 +132,9 @@ class ConjugateGradient(ParameterMap):
         NaNLoss, NaNConstraint, LossNotImproving, ConstraintViolated
             If no trial is good: the first of these that is true of the last one.
         """
-        _check_arguments(fn, max_distance)
+        if not callable(fn):
+            raise TypeError(f"fn must be a function that returns (loss, distance), not {fn!r}")
+        max_distance = real("max_distance", max_distance, 0, ends="(]")
         keys = list(self._params())
         if not keys:
             raise ValueError("there is nothing to step: no parameter has requires_grad=True")
@@ -176,7 +177,7 @@ class ConjugateGradient(ParameterMap):
         with np.errstate(all="ignore"):  # a zero gradient gives 0/0; a saddle, a negative root
             x = conjugate_gradient(A, g, self.iterations)
             x = np.where(np.isnan(x), 0, x)
-            s = float(np.sqrt(2 * float(max_distance) / (x @ A(x) + 1e-8)))
+            s = float(np.sqrt(2 * max_distance / (x @ A(x) + 1e-8)))
         return float(loss), x, 1.0 if math.isnan(s) else s
 
     def _judge(self, loss: float, loss_initial: float, distance: float, bound: float) -> None:
@@ -235,16 +236,6 @@ def _require_graphs(**results: Tensor) -> None:
                 f"the {name} does not depend on the parameters: compute it from them inside fn, "
                 "and not under no_grad(). Detach only what the distance is measured from."
             )
-
-
-def _check_arguments(fn: Any, max_distance: Any) -> None:
-    if not callable(fn):
-        raise TypeError(f"fn must be a function that returns (loss, distance), not {fn!r}")
-    is_number = isinstance(max_distance, numbers.Real) and not isinstance(max_distance, bool)
-    if not (is_number and 0 < max_distance < math.inf):
-        raise (ValueError if is_number else TypeError)(
-            f"max_distance must be a finite number above 0, not {max_distance!r}"
-        )
 
 
 def _require_tensor(key: str, entry: Entry) -> None:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad import devices, nn
+from minigrad.arguments import whole
 from minigrad.autograd.graph import no_grad
 from minigrad.autograd.tensor import Tensor
 from minigrad.viz import style
-from minigrad.viz.arrays import check_count, numbers, plain
+from minigrad.viz.arrays import numbers, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -157,8 +158,8 @@ def predictions(
     >>> viz.predictions(np.eye(3, 64), [7, 1, 4], [7, 1, 9]).get_title()
     'Predictions: 2 of 3 correct'
     """
-    check_count("count", count)
-    check_count("columns", columns)
+    count = whole("count", count)
+    columns = whole("columns", columns)
     images = _as_images(numbers(images, "images"))
     predicted, labels = numbers(predicted, "predicted"), numbers(labels, "labels")
     if predicted.ndim == 2 and predicted.shape[1] > 1:

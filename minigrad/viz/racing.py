@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from minigrad.arguments import whole
 from minigrad.autograd.functional import grad
 from minigrad.autograd.graph import no_grad, recording
 from minigrad.autograd.op import Value
 from minigrad.autograd.tensor import Tensor
 from minigrad.viz import style
 from minigrad.viz.animation import Animation, film
-from minigrad.viz.arrays import check_count, numbers
+from minigrad.viz.arrays import numbers
 from minigrad.viz.surfaces import SETTINGS
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def race(
         raise TypeError(f"f must be a function f(x, y), such as viz.rosenbrock, not {f!r}")
     if not isinstance(optimizers, Mapping) or not optimizers:
         raise ValueError("optimizers must name each one: {'SGD': lambda p: optim.SGD(p, lr=0.1)}")
-    check_count("steps", steps)
+    steps = whole("steps", steps)
     setting = next((setting for known, setting in SETTINGS.items() if known is f), None)
     if start is None and setting is None:
         raise ValueError("a function of your own needs a starting point: pass start=(x, y)")

@@ -243,7 +243,7 @@ def test_embedding_names_a_bad_index(index):
         (lambda: nn.Linear(2, 3, 4), "bias must be True or False, not 4"),
         (lambda: nn.Linear(2, 3, dtype=int), "float32 or float64, not int64"),
         (lambda: nn.Linear(2, 3)(["a", "b"]), "real numbers"),
-        (lambda: nn.Dropout(50), "p must be a finite number from 0 to 1, not 50"),
+        (lambda: nn.Dropout(50), "p must be a number in [0, 1], not 50"),
         (lambda: nn.Dropout(np.nan), "not nan"),
         (lambda: nn.Conv1d(1, 1, (3, 3)), "kernel_size must be one number or a tuple of 1"),
         (lambda: nn.Conv2d(1, 1, 3, stride=0), "Conv2d's stride"),

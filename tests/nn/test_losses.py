@@ -203,7 +203,7 @@ def test_scores_in_transposed_memory_give_the_same_gradient():
         (lambda: nn.mse_loss(X[:0], Y[:0]), "the batch is empty"),
         (lambda: nn.cross_entropy(X[:0], []), "the batch is empty"),
         (lambda: nn.cross_entropy(X, [1] * 4, ignore_index=1), "every label is ignored"),
-        (lambda: nn.cross_entropy(X, LABELS, label_smoothing=2), "from 0 to 1, not 2"),
+        (lambda: nn.cross_entropy(X, LABELS, label_smoothing=2), "in [0, 1], not 2"),
         (lambda: nn.cross_entropy(X, LABELS, [1, 2]), "one weight for each class"),
         (lambda: nn.cross_entropy(X, Y), "read as class probabilities"),
         (lambda: nn.cross_entropy(X[:2, :1], [[0], [1]]), "binary_cross_entropy_with_logits"),
