@@ -17,6 +17,14 @@ if not (find_spec("matplotlib") and find_spec("pygraphviz")):  # the examples in
     collect_ignore.append("minigrad/viz")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--lessons-from-manual",
+        action="store_true",
+        help="judge the lessons as `make docs` has just run them, and do not run them again",
+    )
+
+
 @pytest.fixture(autouse=True)
 def seeded(doctest_namespace):
     doctest_namespace.update(np=np, mg=mg, nn=mg.nn, optim=mg.optim)

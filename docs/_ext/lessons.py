@@ -4,11 +4,15 @@ Sphinx reads only what lies under docs/, so each build copies tutorials/ to docs
 ignores. Edit the originals.
 """
 
+import runpy
 from pathlib import Path
 
 import jupytext
 from nbformat.v4 import new_markdown_cell
-from notebooks import for_students, lessons
+from notebooks import TUTORIALS, for_students, lessons
+
+# The tests read each lesson as the manual ran it, so that a lesson is run only once.
+claims_cell = runpy.run_path(str(TUTORIALS.parent / "tests/course/claims.py"))["claims_cell"]
 
 FOLDED = {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
 
@@ -27,6 +31,7 @@ def as_page(lesson: Path) -> str:
             cell.metadata["mystnb"] = FOLDED
         elif all(line.startswith("print(inspect.getsource(") for line in cell.source.split("\n")):
             cell.metadata["mystnb"] = {"text_lexer": "python"}
+    notebook.cells.append(claims_cell(lesson))
     return jupytext.writes(notebook, "md:myst")
 
 

@@ -96,3 +96,11 @@ assert accuracy(better, x_fit, y_fit) < on_training["plain", "MLP"]
 assert 70 < accuracy(better, x_test, y_test) < ours["plain", "CNN"] - 5
 """,
 }
+
+
+def claims_cell(lesson):
+    """Return a cell that the manual hides. A failure in it fails a test, and not the build."""
+    from nbformat.v4 import new_code_cell
+
+    source = CLAIMS.get(lesson.name[:2], "pass").strip()
+    return new_code_cell(source, metadata={"tags": ["remove-cell", "raises-exception"]})

@@ -1,8 +1,12 @@
 """Run a notebook in a new kernel, and read what its checks said."""
 
 import re
+from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).parents[2]
+LESSONS = sorted(ROOT.glob("tutorials/[0-9][0-9]-*.md"))
 
 
 def checked_in(*cells):

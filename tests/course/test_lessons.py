@@ -1,16 +1,17 @@
 """Every lesson in tutorials/ has the course's form, and runs both solved and as downloaded."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from minigrad.course import checking
-from tests.course.claims import CLAIMS
+from tests.course import slicing
+from tests.course.claims import claims_cell
+from tests.course.running import LESSONS, ROOT, checked_in, execute, verdicts
 
 jupytext = pytest.importorskip("jupytext")
+nbformat = pytest.importorskip("nbformat")
 
-LESSONS = sorted((Path(__file__).parents[2] / "tutorials").glob("[0-9][0-9]-*.md"))
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
 
@@ -18,22 +19,8 @@ def tags(cell):
     return set(cell.metadata.get("tags", []))
 
 
-def checked_in(*cells):
-    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-    return re.findall(r'\bcheck\(\s*"([^"]+)"', code)
-
-
-def verdicts(notebook, folder):
-    """Run a notebook in a new kernel, and return the (name, verdict) pairs that it printed."""
-    for extra in ("ipykernel", "matplotlib", "pygraphviz"):
-        pytest.importorskip(extra)
-    if any("import mnist1d" in c.source or "from mnist1d" in c.source for c in notebook.cells):
-        pytest.importorskip("mnist1d")
-    client = pytest.importorskip("nbclient").NotebookClient
-    client(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
-    return re.findall(r"^(\S+): (correct|not yet)\.$", printed, re.MULTILINE)
+def code(notebook):
+    return [cell.source.strip() for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def test_every_exercise_is_set_by_exactly_one_lesson():
@@ -61,17 +48,42 @@ def test_the_prose_needs_no_sphinx(lesson):
 
 
 @each_lesson
-def test_the_solutions_pass_and_the_figures_in_the_prose_hold(lesson, tmp_path):
+def test_the_solutions_pass_and_the_figures_in_the_prose_hold(lesson, tmp_path, pytestconfig):
     notebook = jupytext.read(lesson)
-    expected = [(name, "correct") for name in checked_in(*notebook.cells)]
-    claims = CLAIMS.get(lesson.name[:2], "")
-    notebook.cells.append(pytest.importorskip("nbformat").v4.new_code_cell(claims))
-    assert verdicts(notebook, tmp_path) == expected
+    notebook.cells.append(claims_cell(lesson))
+    if pytestconfig.getoption("lessons_from_manual"):
+        done = nbformat.read(ROOT / f"docs/_build/jupyter_execute/lessons/{lesson.stem}.ipynb", 4)
+        assert code(done) == code(notebook), "the manual is out of date: run `make docs`"
+    else:
+        done = execute(notebook, tmp_path)
+    assert verdicts(done) == [(name, "correct") for name in checked_in(*notebook.cells)]
+    claims = [cell for cell in done.cells if cell.cell_type == "code"][-1]
+    errors = [output for output in claims.outputs if output.output_type == "error"]
+    assert claims.execution_count and not errors, "\n".join(errors[0].traceback) if errors else ""
 
 
 @each_lesson
 def test_without_its_solutions_a_lesson_runs_and_each_blank_fails(lesson, tmp_path):
+    """What no blank can affect is left out, because the test above has run it."""
     notebook = jupytext.read(lesson)
-    notebook.cells = [cell for cell in notebook.cells if "solution" not in tags(cell)]
     expected = [(name, "not yet") for name in checked_in(*notebook.cells)]
-    assert verdicts(notebook, tmp_path) == expected
+    notebook.cells = [nbformat.v4.new_code_cell(slicing.depending_on_blanks(notebook.cells))]
+    assert verdicts(execute(notebook, tmp_path)) == expected
+
+
+@pytest.mark.parametrize(
+    "later", ["print(f(1))", "print(only_solved)", "print(only_if_passed)", "print(calls_f())"]
+)
+def test_the_run_without_solutions_keeps_whatever_a_blank_can_break(later):
+    def cell(source, *tags):
+        return nbformat.v4.new_code_cell(source, metadata={"tags": list(tags)})
+
+    cells = [
+        cell("slow = train()\ndef calls_f():\n    return f(1)"),
+        cell("def f(x):\n    raise NotImplementedError", "exercise"),
+        cell("f = only_solved = abs", "solution"),
+        cell("if check('f', f):\n    only_if_passed = slow"),
+        cell(later),
+    ]
+    kept = slicing.depending_on_blanks(cells)
+    assert kept.endswith(later) and "train()" not in kept and "abs" not in kept

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 import minigrad as mg
-from tests.course.running import checked_in, execute, verdicts
+from tests.course.running import ROOT, checked_in, execute, verdicts
 from tests.released import record
 
-ROOT = Path(__file__).parents[2]
 PROGRAMS = {
     f"{path.parent.name}/{page}": cells
     for path in sorted(Path(__file__).parent.glob("*/programs.json.gz"))
