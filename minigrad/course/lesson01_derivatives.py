@@ -23,13 +23,13 @@ central_difference = Exercise(
     trial=_trial,
     solution=lambda f, x, h: (f(x + h) - f(x - h)) / (2 * h),
     slips={
-        "This is the forward difference. A central one looks to both sides of x.": (
+        "This is the forward difference. A central one uses f on both sides of x.": (
             lambda f, x, h: (f(x + h) - f(x)) / h
         ),
-        "This is the backward difference. A central one looks to both sides of x.": (
+        "This is the backward difference. A central one uses f on both sides of x.": (
             lambda f, x, h: (f(x) - f(x - h)) / h
         ),
-        "Your slope is twice too large. How far apart are x - h and x + h?": (
+        "Your slope is twice what it should be. How far apart are x - h and x + h?": (
             lambda f, x, h: (f(x + h) - f(x - h)) / h
         ),
         "Python reads a / 2 * h as (a / 2) * h. Put the whole divisor in brackets.": (
@@ -38,10 +38,10 @@ central_difference = Exercise(
         "Only the second value was divided. Put the whole difference in brackets.": (
             lambda f, x, h: f(x + h) - f(x - h) / (2 * h)
         ),
-        "The sign is reversed. Take the value on the left from the value on the right.": (
+        "The sign is reversed. Subtract f(x - h) from f(x + h).": (
             lambda f, x, h: (f(x - h) - f(x + h)) / (2 * h)
         ),
-        "This is a central difference, but with half the step. Go a whole h to each side.": (
+        "This is a central difference, but with half the step. Use x - h and x + h.": (
             lambda f, x, h: (f(x + h / 2) - f(x - h / 2)) / h
         ),
         "This is the true slope, not the estimate for this step. Use the h that is passed in.": (

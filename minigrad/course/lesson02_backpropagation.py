@@ -17,7 +17,7 @@ from minigrad.course.exercise import Exercise, Mistake
 def _by_hand(
     a: float, b: float, *, direct: int = 1, via_sine: int = 1, final_sum: int = 1
 ) -> tuple[float, float]:
-    """Follow each path backwards. A slip turns one off with 0, or reverses it with -1."""
+    """Follow each path backwards. A factor of 0 leaves a path out, and -1 reverses its sign."""
     u = a * b
     u_grad = direct * np.sin(u) + via_sine * u * np.cos(u)
     return u_grad * b + final_sum, u_grad * a
@@ -45,14 +45,14 @@ reused_node = Exercise(
         "The share through s has the wrong sign. The slope of sin(u) is +cos(u).": (
             partial(_by_hand, via_sine=-1)
         ),
-        "The two gradients are right, but swapped. Return a's first.": (
+        "The two gradients are right, but swapped. Return the gradient of a first.": (
             lambda a, b: _by_hand(a, b)[::-1]
         ),
         "The factors of u = a * b are swapped. Its slope with respect to a is b.": (
             lambda a, b: _by_hand(b, a)
         ),
     },
-    hint="Find s_grad, then u_grad, then the inputs'. Each is a sum with one term for each use.",
+    hint="Find s_grad, u_grad, a_grad and b_grad in turn. Each has one term for each use.",
 )
 
 # For any tape
@@ -98,21 +98,21 @@ backward_pass = Exercise(
     trial=_try_tape,
     solution=_backward,
     slips={
-        "A later share overwrote an earlier one. A reused value gets the sum: use +=.": (
+        "A later share overwrote an earlier one. The shares must be added up, so use +=.": (
             partial(_backward, update=lambda old, g, slope: g * slope)
         ),
-        "The tape was walked forwards, so gradients were read before they were there.": (
+        "You go through the tape forwards, so you read gradients that are not computed yet.": (
             partial(_backward, order=list)
         ),
         "These are local slopes only. Multiply each by the gradient of its op's output.": (
             partial(_backward, update=lambda old, g, slope: old + slope)
         ),
-        "Along a path, the chain rule multiplies. Only separate paths add.": (
+        "You add the slope to the output's gradient. The chain rule multiplies the two.": (
             partial(_backward, update=lambda old, g, slope: old + g + slope)
         ),
         "In u * u, one op uses u twice, and each use sends back a share. You kept only one.": (
             partial(_backward, uses=lambda inputs: dict(inputs).items())
         ),
     },
-    hint="From the last op to the first, give each input the output's gradient times its slope.",
+    hint="From the last op to the first, add grad[output] * slope to each input's gradient.",
 )

@@ -1,4 +1,4 @@
-"""Lesson 4: a cross-entropy that survives large logits."""
+"""Lesson 4: a cross-entropy that works for large logits."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from minigrad.course.exercise import Exercise, Mistake
 ROWS, CLASSES = 5, 3
 
 # There are many ways to write each of these slips, some ending in NaN and some in infinity, so
-# the trial knows them by the logits that they fail on.
-OVERFLOW = "exp overflows. Take each row's largest logit off that row first."
-ONE_PEAK = "exp rounds a whole row to 0. Shift each row by its own maximum, not by the batch's."
-LOG_OF_0 = "its probability rounds to 0. Never form it: use log(a / b) = log(a) - log(b)."
+# the trial recognises each slip by the logits on which it fails.
+OVERFLOW = "exp overflows. First subtract each row's largest logit from that row."
+ONE_PEAK = "exp rounds a whole row to 0. Subtract each row's own maximum, not the batch's."
+LOG_OF_0 = "its probability rounds to 0. Do not compute it: use log(a / b) = log(a) - log(b)."
 CAPPED = "a small number added inside the log, or a clip, hides the error. Work with logs instead."
 
 
@@ -47,9 +47,11 @@ def _try_cross_entropy(cross_entropy: Any, rng: np.random.Generator) -> dict[str
     if not np.isclose(loss, _solution(plain, labels), rtol=1e-3):
         return results  # the formula must be right before it is worth making stable
     loss_for("logits near 1000", plain + 1000, OVERFLOW)
-    loss_for("rows that lie far apart", plain - 1000 * np.arange(ROWS)[:, None], ONE_PEAK)
+    loss_for(
+        "rows whose logits differ by thousands", plain - 1000 * np.arange(ROWS)[:, None], ONE_PEAK
+    )
     trailing = plain + 1000 * np.eye(CLASSES)[(labels + 1) % CLASSES]
-    what = "a right class that trails by 1000"
+    what = "a right class whose logit is 1000 below another"
     if 0 < (loss := loss_for(what, trailing, LOG_OF_0)) < 100:
         raise Mistake(f"For {what}, the loss should be about 1000 but is {loss:.3g}: {CAPPED}")
     return results
@@ -85,18 +87,18 @@ stable_cross_entropy = Exercise(
         "The sign is reversed. The loss is minus the log of a probability, so it is positive.": (
             lambda z, y: _right(log_softmax(z), y).mean()
         ),
-        "The softmax ran down the batch. It belongs across the classes, axis 1.": (
+        "Your softmax sums over the batch. It must sum over the classes, which are axis 1.": (
             lambda z, y: -_right(log_softmax(z, axis=0), y).mean()
         ),
-        "[:, labels] takes every label from every row. Pair them: [np.arange(N), labels].": (
+        "[:, labels] takes every label from every row. For one each, use [np.arange(N), labels].": (
             lambda z, y: -log_softmax(z)[:, y].mean()
         ),
-        "The maximum came off one term only. Take the right class's logit from the shifted row.": (
+        "You subtract the maximum in only one term. Use the shifted logits in both terms.": (
             lambda z, y: (logsumexp(z - z.max(axis=1)[:, None], axis=1) - _right(z, y)).mean()
         ),
-        "One number for each row must be a column to broadcast across it: use keepdims=True.": (
+        "Maxima and sums need the shape (N, 1) to broadcast correctly. Use keepdims=True.": (
             lambda z, y: z - z.max(axis=1)
         ),
     },
-    hint="Shift each row by its maximum. Its loss is then log(Σ exp(shifted)) - shifted[label].",
+    hint="Subtract each row's maximum. Its loss is then log(Σ exp(shifted)) - shifted[label].",
 )

@@ -65,13 +65,13 @@ flat_loop = Exercise(
         "Every prediction is still compared with every target. Print the shape of the errors.": (
             partial(_train, loss_of=lambda out, y: ((out - y) ** 2).mean())
         ),
-        "The shapes are mended, but this is the sum of the squares. Keep the mean.": (
+        "The shapes are right now, but this is the sum of the squares. Keep the mean.": (
             partial(_train, loss_of=lambda out, y: ((out[:, 0] - y) ** 2).sum())
         ),
         "out[0] is the first example's row. You need the first column, out[:, 0].": (
             partial(_train, loss_of=lambda out, y: ((out[0] - y) ** 2).mean())
         ),
-        "nn.mse_loss has seen the fault for you, but the two shapes must still be made equal.": (
+        "nn.mse_loss reports the fault, but you must still make the two shapes equal.": (
             partial(_train, loss_of=nn.mse_loss)
         ),
     },
@@ -99,13 +99,13 @@ silent_network = Exercise(
     trial=_try_initialise,
     solution=_normal(lambda layer: np.sqrt(2 / layer.in_features)),
     slips={
-        "The weights are still so small that the signal fades at every layer.": (
+        "The weights are still so small that the activations shrink at every layer.": (
             _normal(lambda layer: 0.01)
         ),
-        "Now the signal grows at every layer. Each output is a sum over many inputs.": (
+        "Now the activations grow at every layer. Each output is a sum over many inputs.": (
             _normal(lambda layer: 1)
         ),
-        "That keeps the signal's size through a Linear, but the ReLU then drops half of it.": (
+        "That keeps the mean square the same through a Linear, but the ReLU then halves it.": (
             _normal(lambda layer: np.sqrt(1 / layer.in_features))
         ),
         "That is the right variance. The standard deviation is its square root.": (
@@ -114,17 +114,17 @@ silent_network = Exercise(
         "The 2 belongs under the square root too.": (
             _normal(lambda layer: 2 / np.sqrt(layer.in_features))
         ),
-        "Count the terms in each output's sum: that is in_features, not out_features.": (
+        "n is the number of terms in each output's sum. That is in_features, not out_features.": (
             _normal(lambda layer: np.sqrt(2 / layer.out_features))
         ),
-        "All the weights are equal, so all the units would learn the same thing. Draw them.": (
+        "All the weights are equal, so all units would learn the same thing. Make them random.": (
             _normal(lambda layer: 0)
         ),
-        "These are Linear's own weights, which are too small for a deep stack. Draw new ones.": (
+        "These are Linear's default weights, which are too small for many layers. Replace them.": (
             lambda layer: None
         ),
     },
-    hint="No one number suits every layer. Solve n·σ²/2 = 1, where n is layer.in_features.",
+    hint="The right σ depends on the layer. Solve n·σ²/2 = 1, where n is layer.in_features.",
     rtol=0.05,  # a sample of 18,000 weights has its standard deviation to within 0.5%
     atol=1e-6,
 )

@@ -30,21 +30,21 @@ critical_rate = Exercise(
         "The flattest direction sets how long training takes. The steepest sets the limit.": (
             lambda curvatures, mu: 2 * (1 + mu) / min(curvatures)
         ),
-        "The directions do not average out. If one of them diverges, so does the loss.": (
+        "Do not average the curvatures. If even one direction diverges, so does the loss.": (
             lambda curvatures, mu: 2 * (1 + mu) / np.mean(curvatures)
         ),
-        "That is a limit for each direction. Return the one that is reached first.": (
+        "That is a limit for each direction. Return the smallest of them.": (
             lambda curvatures, mu: 2 * (1 + mu) / curvatures
         ),
         "That is half the limit. A step may overshoot, as long as it ends up no farther away.": (
             lambda curvatures, mu: (1 + mu) / max(curvatures)
         ),
-        "1 - μ belongs to a steady gradient. At the edge, the gradient flips at every step.": (
+        "1 - μ is for a steady gradient. At the edge, the gradient changes sign at every step.": (
             lambda curvatures, mu: 2 * (1 - mu) / max(curvatures)
         ),
         "Momentum is on the wrong side of the fraction. In the map, it raises the limit.": (
             lambda curvatures, mu: 2 / ((1 + mu) * max(curvatures))
         ),
     },
-    hint="At the edge, b = -μ·b + λ·p and lr·b = 2p. Eliminate b, and p cancels.",
+    hint="At the edge, b = -μ·b + λ·p and lr·b = 2p. Solve the first equation for b.",
 )

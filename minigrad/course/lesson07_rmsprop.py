@@ -60,34 +60,34 @@ centered_rmsprop = Exercise(
     trial=_trial,
     solution=rmsprop_centered,
     slips={
-        "This is plain RMSProp. You keep the mean gradient, but never take its square from v.": (
+        "This is plain RMSProp. You never subtract the squared mean gradient from v.": (
             _dividing_by(lambda v, a, eps: np.sqrt(v) + eps)
         ),
-        "Nearly. Rounding can make v - a² negative: clamp it at 0 before you take the root.": (
+        "Almost right. Rounding can make v - a² negative, so take the root of max(v - a², 0).": (
             _dividing_by(lambda v, a, eps: np.sqrt(v - a * a) + eps)
         ),
-        "Your eps is under the root. Add it afterwards.": (
+        "Your eps is under the square root. Add it after you take the root.": (
             _dividing_by(lambda v, a, eps: np.sqrt(max(v - a * a, 0) + eps))
         ),
-        "You have left out eps. Under a steady gradient the deviation is 0.": (
+        "You have left out eps. With a steady gradient, you would divide by a deviation of 0.": (
             _dividing_by(lambda v, a, eps: np.sqrt(max(v - a * a, 0)))
         ),
-        "The mean is not squared. A variance is the mean square less the squared mean.": (
+        "The mean is not squared. A variance is the mean square minus the squared mean.": (
             _dividing_by(lambda v, a, eps: np.sqrt(max(v - a, 0)) + eps)
         ),
-        "You divide by the variance. The deviation is its root.": (
+        "You divide by the variance. Divide by its square root, the standard deviation.": (
             _dividing_by(lambda v, a, eps: max(v - a * a, 0) + eps)
         ),
         "You divide by the old means, which start at 0. Update them first, and then step.": (
             _with_old_means
         ),
-        "You step along the mean gradient. It belongs in the divisor only: the top is g.": (
+        "The numerator must be g. The mean gradient is used only in the denominator.": (
             _along_the_mean
         ),
         "alpha and 1 - alpha are swapped. alpha is the share of the old mean that is kept.": (
             _changed("alpha", lambda alpha: 1 - alpha)
         ),
-        "You are climbing. Subtract the step from p.": _changed("lr", lambda lr: -lr),
+        "Your step goes uphill. Subtract it from p.": _changed("lr", lambda lr: -lr),
         "must hand back its state": _forgetful,
     },
     hint="Update both running means, then divide g by sqrt(max(v - a * a, 0)) + eps.",

@@ -24,7 +24,7 @@ def _adam(
     ratio: Callable[[float, float, float], float] = lambda m, v, eps: m / (np.sqrt(v) + eps),
     keep_corrected: bool = False,
 ) -> Any:
-    """Make Adam, or with any argument given, a slip."""
+    """Return Adam's rule. If any argument is given, the rule makes that mistake."""
 
     def rule(
         p: float, g: float, m: float, v: float,
@@ -60,24 +60,26 @@ adam = Exercise(
         ),
         "You correct m but not v. Both start at 0.": _adam(correct_v=lambda beta, t: 1),
         "You correct v but not m. Both start at 0.": _adam(correct_m=lambda beta, t: 1),
-        "Your correction is right at the first step, and never fades. Raise beta to the power t.": (
+        "Your correction is right only at the first step. Raise beta to the power t.": (
             _both(lambda beta, t: 1 - beta)
         ),
         "The power is in the wrong place: it is 1 - beta**t, not (1 - beta)**t.": (
             _both(lambda beta, t: (1 - beta) ** t)
         ),
         "t already counts from 1. Do not add to it.": _both(lambda beta, t: 1 - beta ** (t + 1)),
-        "You return the corrected means, so they get corrected again. Return the raw m and v.": (
+        "Return the uncorrected m and v. Otherwise the next step corrects them a second time.": (
             _adam(keep_corrected=True)
         ),
-        "Your eps is under the root. Add it afterwards.": (
+        "Your eps is under the square root. Add it after you take the root.": (
             _adam(ratio=lambda m, v, eps: m / np.sqrt(v + eps))
         ),
         "You have left out eps. A weight with no gradient would get 0 / 0.": (
             _adam(ratio=lambda m, v, eps: m / np.sqrt(v))
         ),
-        "v is a mean of squares. Divide by its root.": _adam(ratio=lambda m, v, eps: m / (v + eps)),
-        "You are climbing. Subtract the step from p.": (
+        "v is a mean of squares. Divide by its square root.": _adam(
+            ratio=lambda m, v, eps: m / (v + eps)
+        ),
+        "Your step goes uphill. Subtract it from p.": (
             _adam(ratio=lambda m, v, eps: -m / (np.sqrt(v) + eps))
         ),
         "The betas are swapped. beta1 belongs to m, and beta2 to v.": (

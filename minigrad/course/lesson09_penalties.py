@@ -25,7 +25,7 @@ def _adam_on(
     gradient: Argument = lambda p, g, lr, decay: g,
     afterwards: Argument = lambda p, g, lr, decay: p,
 ) -> Any:
-    """Make a rule that hands Adam, with its usual betas and eps, another weight or gradient."""
+    """Make a rule that changes the weight or the gradient, and takes a usual step of Adam."""
 
     def rule(p: float, g: float, m: float, v: float, *, lr: float, decay: float, t: int) -> Any:
         p, g = weight(p, g, lr, decay), gradient(p, g, lr, decay)
@@ -49,20 +49,20 @@ adam_with_l2 = Exercise(
     trial=_trial,
     solution=_adam_on(gradient=_penalised),
     slips={
-        "This is plain Adam. The penalty never reaches the gradient.": _adam_on(),
-        "This is AdamW. A penalty is part of the loss, so its derivative joins g.": (
+        "This is plain Adam. You add nothing to the gradient for the penalty.": _adam_on(),
+        "This is AdamW. A penalty is part of the loss, so add its derivative to g.": (
             _adam_on(weight=_shrunk)
         ),
-        "Your pull is twice too strong. The penalty here is decay / 2 times p².": (
+        "You add twice the penalty's derivative. The penalty here is decay / 2 times p².": (
             _adam_on(gradient=lambda p, g, lr, decay: g + 2 * decay * p)
         ),
         "You add the penalty itself to g. Add its derivative.": (
             _adam_on(gradient=lambda p, g, lr, decay: g + decay / 2 * p * p)
         ),
-        "This pushes the weight away from 0. Adam subtracts the gradient, so add the pull to it.": (
+        "This pushes the weight away from 0. Add the penalty's derivative to g: do not subtract.": (
             _adam_on(gradient=lambda p, g, lr, decay: g - decay * p)
         ),
-        "A gradient has no learning rate in it. Adam applies that.": (
+        "Do not multiply the penalty's derivative by lr. Adam applies the learning rate itself.": (
             _adam_on(gradient=lambda p, g, lr, decay: g + lr * decay * p)
         ),
     },
@@ -75,19 +75,19 @@ adamw = Exercise(
     solution=_adam_on(weight=_shrunk),
     slips={
         "This is plain Adam. The weight never shrinks.": _adam_on(),
-        "This is Adam with L2. In AdamW the decay stays out of g, and so out of m and v.": (
+        "This is Adam with L2. AdamW does not add the decay to g, so it is not in m and v.": (
             _adam_on(gradient=_penalised)
         ),
         "You decay twice, in the weight and in the gradient. Leave g as it is.": (
             _adam_on(weight=_shrunk, gradient=_penalised)
         ),
-        "The learning rate is missing from the decay. Shrink by 1 - lr * decay.": (
+        "The learning rate is missing from the decay. Multiply p by 1 - lr * decay.": (
             _adam_on(weight=lambda p, g, lr, decay: p * (1 - decay))
         ),
-        "You take the same amount from every weight. The decay is in proportion to p.": (
+        "You subtract the same amount from every weight. The decay must be proportional to p.": (
             _adam_on(weight=lambda p, g, lr, decay: p - lr * decay)
         ),
-        "Nearly. You shrink after Adam's step, which shrinks the step too. Shrink first.": (
+        "Almost right. You shrink after Adam's step, which shrinks the step too. Shrink first.": (
             _adam_on(afterwards=_shrunk)
         ),
     },

@@ -32,7 +32,7 @@ def _solved(solve: Any, a: np.ndarray, b: np.ndarray, iterations: int) -> Any:
         if products > iterations + 1:  # one to spare, for starting with r = b - A x
             raise Mistake(
                 f"With iterations = {iterations}, you called times_a more than {products - 1} "
-                "times. Each call costs a backward pass: make one in each iteration, and keep it."
+                "times. Each call costs a backward pass: make only one in each iteration."
             )
         return a @ v
 
@@ -52,7 +52,7 @@ def _solve(
     tolerance: float = 1e-10,
     slip: str = "",
 ) -> np.ndarray:
-    """Solve Ax = b, or with any keyword given, make a slip."""
+    """Solve Ax = b. If any keyword is given, the solver makes that mistake."""
     x, r = np.zeros_like(b), b if slip == "no copy" else b.copy()
     d = r if slip == "shared" else r.copy()
     for _ in range(iterations):
@@ -72,20 +72,20 @@ conjugate_gradient = Exercise(
     trial=_trial,
     solution=_solve,
     slips={
-        "This is steepest descent. The new direction needs its share, beta, of the old one.": (
+        "This is steepest descent. Add beta times the old direction to the new one.": (
             partial(_solve, beta=lambda new, old: 0)
         ),
-        "beta is upside down. It is the new r·r over the old.": (
+        "beta is upside down. It is the new r·r divided by the old r·r.": (
             partial(_solve, beta=lambda new, old: old / new)
         ),
         "Your beta is always 1. Keep the old r·r before you update r.": (
             partial(_solve, beta=lambda new, old: 1)
         ),
-        "Nearly. Once r is 0, another iteration divides 0 by 0. Stop when r·r < 1e-10.": (
+        "Almost right. Once r is 0, another iteration divides 0 by 0. Stop when r·r < 1e-10.": (
             partial(_solve, tolerance=0)
         ),
         "x moves along r. It should move along d.": partial(_solve, slip="along r"),
-        "The residual is b - Ax, so when x gains alpha d, it loses alpha Ad.": (
+        "The residual is b - Ax, so when you add alpha·d to x, subtract alpha·Ad from r.": (
             partial(_solve, slip="sign")
         ),
         "r and d start as one array, so r -= ... changes d too. Give each its own copy.": (
@@ -95,5 +95,5 @@ conjugate_gradient = Exercise(
         "changed the caller's b": partial(_solve, slip="no copy"),
         "Each call costs a backward pass": partial(_solve, slip="twice"),
     },
-    hint="In each iteration: Ad, alpha, x, r, beta, d, in that order. Return x.",
+    hint="In each iteration, compute Ad, alpha, x, r, beta and d, in that order. Return x.",
 )
