@@ -21,6 +21,7 @@ extensions = [
     "sphinx.ext.viewcode",
     "sphinx_copybutton",
     "sphinx-mathjax-offline",
+    "alt_text",  # _ext/alt_text.py
     "lessons",  # _ext/lessons.py
     "reference",  # _ext/reference.py
     "streams",  # _ext/streams.py
@@ -66,6 +67,7 @@ html_theme = "furo"
 html_title = "minigrad"
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
+html_js_files = ["search.js"]
 html_favicon = "_static/icon.svg"
 pygments_dark_style = "github-dark"
 html_show_copyright = False

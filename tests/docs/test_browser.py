@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +21,13 @@ pytestmark = [
 ]
 
 PATIENCE = 60_000  # milliseconds
+
+EQUATIONS = "article .math-wrapper, article div.math"
+
+#: The text of each displayed equation that is cut off, or that has a vertical scroll bar.
+BADLY_FITTING = """all => all.filter(box =>
+    box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight
+).map(box => box.textContent)"""
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -55,7 +63,7 @@ def test_the_manual_works_on_a_phone_with_no_network(page, address):
     page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
     page.on("response", lambda r: r.status >= 400 and faults.append(f"{r.status}: {r.url}"))
 
-    # Every page typesets its maths, shows its pictures, and fits the screen.
+    # Every page typesets its maths, shows and describes its pictures, and fits the screen.
     formulas = pictures = 0
     for file in sorted([*SITE.glob("*.html"), *SITE.glob("api/*.html"), *SITE.glob("lessons/*")]):
         page.goto(file.relative_to(SITE).as_posix())
@@ -65,6 +73,9 @@ def test_the_manual_works_on_a_phone_with_no_network(page, address):
         assert not page.locator("mjx-merror, mjx-mtext[style*=red]").count(), file.name
         widths = page.locator("article img").evaluate_all("all => all.map(i => i.naturalWidth)")
         assert all(widths), file.name
+        for alt in page.locator("article img").evaluate_all("all => all.map(i => i.alt)"):
+            assert " " in alt and not re.search(r"\.(png|svg|gif)$", alt), file.name
+        assert not page.locator(EQUATIONS).evaluate_all(BADLY_FITTING), file.name
         assert page.locator(".content").evaluate("c => c.scrollWidth <= innerWidth"), file.name
         formulas, pictures = formulas + maths, pictures + len(widths)
     assert formulas and pictures
@@ -96,3 +107,33 @@ def test_the_manual_works_on_a_phone_with_no_network(page, address):
         expect(page.locator(f"#search-results {link}").first).to_be_visible(timeout=PATIENCE)
 
     assert not faults
+
+
+@pytest.mark.parametrize("name", ["rmsprop", "lessons/10-trust-regions"])
+def test_equations_fit_a_wide_screen_too(page, name):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(f"{name}.html")
+    maths = page.locator("article .math").count()
+    expect(page.locator("article .math mjx-container")).to_have_count(maths, timeout=PATIENCE)
+    page.evaluate("document.fonts.ready")
+    assert page.locator(EQUATIONS).count()
+    assert not page.locator(EQUATIONS).evaluate_all(BADLY_FITTING)
+
+
+def test_a_search_for_a_name_as_it_is_written_in_code_leads_with_its_entry(page):
+    for query, entry in {
+        "mg.save": "minigrad.save",
+        "mg.explain": "minigrad.explain",
+        "mg.explain()": "minigrad.explain",
+        "mg.max": "minigrad.max",  # not Tensor.max
+        "mg.relu": "minigrad.relu",  # not nn.ReLU
+        "mg.Tensor": "minigrad.Tensor",
+        "mg.datasets.digits": "minigrad.datasets.digits",
+        "nn.Linear": "minigrad.nn.Linear",
+        "nn.init.zeros_": "minigrad.nn.init.zeros_",
+        "optim.Adam": "minigrad.optim.Adam",  # not AdamW
+        "minigrad.optim.L1": "minigrad.optim.L1",
+    }.items():
+        page.goto(f"search.html?q={query}")
+        first = page.locator("#search-results li > a").first
+        expect(first).to_have_attribute("href", re.compile(f"#{entry}$"), timeout=PATIENCE)
