@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.random import generator
+from minigrad.saving import Saveable, check_state
 
 FORMAT_VERSION = 1
 _OPTIMIZER = "optimizer/"  # the model's arrays have no prefix, so PyTorch finds them by name
@@ -107,7 +108,7 @@ def load(
         if part not in states:
             raise ValueError(f"{path} holds no {part}: it was not passed to mg.save")
         try:
-            owner._check_state_dict(states[part])
+            check_state(owner, states[part])
         except _MISFITS as error:
             raise ValueError(f"{path} does not fit this {part}: {error}") from None
     for part, owner in given:
@@ -134,7 +135,7 @@ def _given(model: Any, optimizer: Any, scheduler: Any) -> list[tuple[str, Any]]:
         ("scheduler", scheduler, "optimizer"),
     ]
     for part, owner, mark in parts:
-        if owner is not None and not {mark, "_check_state_dict"} <= set(dir(owner)):
+        if owner is not None and not (isinstance(owner, Saveable) and mark in dir(owner)):
             kind = f"{type(owner).__module__}.{type(owner).__name__}"
             raise TypeError(f"{part}= takes a minigrad {part} itself, not a {kind}")
     return [(part, owner) for part, owner, _ in parts if owner is not None]

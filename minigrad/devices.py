@@ -28,7 +28,9 @@ def is_on_gpu(array: object) -> bool:
 
 def device_of(array: object) -> str:
     """Name the device of an array, or of a Tensor."""
-    return "cuda" if is_on_gpu(array) or getattr(array, "device", None) == "cuda" else "cpu"
+    if type(array) is np.ndarray:
+        return "cpu"
+    return "cuda" if getattr(array, "device", None) == "cuda" or is_on_gpu(array) else "cpu"
 
 
 def interface(array: Array) -> dict[str, Any]:
@@ -86,11 +88,10 @@ def to_device(array: Array, device: str) -> Array:
     return to_host(array) if device == "cpu" else require_cupy().asarray(array)
 
 
-def beside(array: Array, other: Array) -> Array:
-    """Return `array` on the device that holds `other`, an array or a Tensor."""
-    if isinstance(array, np.ndarray) and isinstance(other, np.ndarray):
-        return array
-    return to_device(array, device_of(other))
+def full(shape: tuple[int, ...], fill: float, like: Array) -> Array:
+    """Return a new array of `shape` that holds `fill`, with the type and the device of `like`."""
+    # CuPy takes the empty shape to mean "not given", so the array starts with one more axis.
+    return np.full_like(like, fill, shape=(1, *shape), order="C").reshape(shape)
 
 
 def overwrite(target: Array, values: Array) -> None:

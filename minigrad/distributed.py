@@ -18,6 +18,7 @@ import numpy as np
 from minigrad import optim
 from minigrad.arguments import whole
 from minigrad.devices import to_host
+from minigrad.optim.parameter_map import active_params
 
 __all__ = ["DataParallel", "rank", "scatter", "size"]
 
@@ -95,7 +96,7 @@ class DataParallel:
         mean = self._reduce == "mean"
         if mean:
             samples = whole("samples=len(x), the number of this rank's rows,", samples, least=0)
-        params = self.optimizer._params()
+        params = active_params(self.optimizer)
         grads = {key: to_host(param.grad) for key, param in params.items()}
         counts = _meet(f"combines the gradients of {_describe(grads)}", samples)
         if mean and not any(counts):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.devices import Array, DeviceError, device_of, interface, is_on_gpu, overwrite
+from minigrad.observers import announces
 
 #: A clock that ticks at every recorded op and every write to a weight. Comparing the two times
 #: tells the backward pass whether a weight has changed since the forward pass used it.
@@ -73,6 +75,7 @@ class Param:
         self._moved = False  # whether its tensor has left for another device
 
     @property
+    @announces("read")
     def data(self) -> Array:
         """The weights. Assigning writes into the same memory."""
         return self._data
@@ -83,6 +86,7 @@ class Param:
         self._written = tick()
 
     @property
+    @announces("read")
     def grad(self) -> Array:
         """The gradient. Assigning writes into the same memory."""
         return self._grad
@@ -99,6 +103,48 @@ class Param:
         return f"Param(shape={shape}, dtype={dtype}, device={device_of(self._data)!r})"
 
 
+# What autograd and the optimizers tell each other through a Param
+
+
+def add_gradient(param: Param, g: Array) -> None:
+    param._grad += g
+
+
+def mark_written(params: Iterable[Param]) -> None:
+    """Note that the weights changed, so that a graph which used the old ones is refused."""
+    now = tick()
+    for param in params:
+        param._written = now
+
+
+def written_at(param: Param) -> int:
+    return param._written
+
+
+def mark_moved(param: Param) -> None:
+    """Note that this pair's tensor now has other arrays, on another device."""
+    param._moved = True
+    mark_rearranged()
+
+
+def has_moved(param: Param) -> bool:
+    return param._moved
+
+
+_rearranged = 0
+
+
+def mark_rearranged() -> None:
+    """Note that some parameter was frozen, unfrozen or moved, so each optimizer must look again."""
+    global _rearranged
+    _rearranged = tick()
+
+
+def rearranged_at() -> int:
+    return _rearranged
+
+
+@announces("write")
 def assign(target: Array, values: Array, name: str) -> None:
     """Write a number, or an array of the same shape, into `target`, which is called `name`."""
     if values is target:  # `w.data -= step` has already done its work

@@ -1,10 +1,19 @@
 """The one random generator behind initialisers, shuffling and dropout."""
 
+from typing import Any
+
 import numpy as np
 
 from minigrad.arguments import whole
+from minigrad.observers import announces
 
 generator = np.random.default_rng()
+
+
+@announces("draw")
+def draw(distribution: str, *arguments: Any) -> np.ndarray:
+    """Call the generator's method of that name. Draws are made on the host for either device."""
+    return getattr(generator, distribution)(*arguments)
 
 
 def seed(n: int) -> None:

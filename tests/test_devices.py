@@ -109,10 +109,10 @@ def test_derivatives_as_values_stay_on_the_device(standin):
     assert mg.gradcheck(f, x)
 
 
-def test_beside_follows_a_tensor_as_it_does_an_array(standin):
+def test_a_tensor_is_on_the_device_of_its_array(standin):
     x = on_gpu([1.0])
-    assert devices.is_on_gpu(devices.beside(np.ones(1), x))
-    assert type(devices.beside(x.data, mg.Tensor(1))) is np.ndarray
+    assert devices.device_of(x) == devices.device_of(x.data) == "cuda"
+    assert devices.device_of(mg.Tensor(1)) == devices.device_of(np.ones(1)) == "cpu"
 
 
 @pytest.mark.parametrize(

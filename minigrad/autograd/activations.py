@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from minigrad.autograd.elementwise import where, zero_where
-from minigrad.autograd.op import Value, floating, op
+from minigrad.autograd.elementwise import where
+from minigrad.autograd.op import Value, as_floats, op
 
 
-@op(lambda g, out, x: zero_where(x <= 0, g))
+@op(lambda g, out, x: np.where(x <= 0, 0, g))
 def relu(x: Value) -> Value:
     """Return max(x, 0). Its slope at 0 is taken as 0."""
     return np.maximum(x, 0)
@@ -26,7 +26,7 @@ def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
 @op(lambda g, out, x: g * out * (1 - out))
 def sigmoid(x: Value) -> Value:
     """Return 1 / (1 + e⁻ˣ), without overflow at either end."""
-    x = floating(x)
+    x = as_floats(x)
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
 
@@ -34,7 +34,7 @@ def sigmoid(x: Value) -> Value:
 @op(lambda g, out, x: g * sigmoid(x))
 def softplus(x: Value) -> Value:
     """Return ln(1 + eˣ), a smooth relu, without overflow."""
-    x = floating(x)
+    x = as_floats(x)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -43,7 +43,7 @@ def gelu(x: Value, approximate: str = "none") -> Value:
 
     With ``approximate="tanh"``, Φ is replaced by the formula of Hendrycks and Gimpel (2016).
     """
-    x = floating(x)
+    x = as_floats(x)
     if approximate == "none":
         return x * normal_cdf(x)
     if approximate == "tanh":

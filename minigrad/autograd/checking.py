@@ -1,4 +1,4 @@
-"""`gradcheck`: hold the derivative rules against finite differences."""
+"""`gradcheck`: hold the vjps against finite differences."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.autograd import graph, shapes
 from minigrad.autograd.functional import grad
-from minigrad.autograd.op import array_like
+from minigrad.autograd.op import as_array
 from minigrad.autograd.tensor import Tensor
 
 
@@ -53,7 +53,7 @@ def gradcheck(
         raise ValueError(f"order must be 1 or more, not {order!r}")
     if not eps > 0:
         raise ValueError(f"eps must be above 0, not {eps!r}")
-    checked = [i for i, x in enumerate(inputs) if array_like(x).dtype.kind == "f"]
+    checked = [i for i, x in enumerate(inputs) if as_array(x).dtype.kind == "f"]
     if not checked:
         raise ValueError("gradcheck needs an input that holds floats: write 2.0 for 2")
 
@@ -72,7 +72,7 @@ def gradcheck(
     with graph.recording(True):
         for level in range(1, order + 1):
             for x, name in zip(xs, names, strict=True):
-                found, expected = _by_rules(function, xs, x), _by_differences(function, xs, x, eps)
+                found, expected = _by_vjps(function, xs, x), _by_differences(function, xs, x, eps)
                 _compare(found, expected, rtol, atol, level, name)
             if level < order:
                 function, xs = _backward_pass_of(function, xs)
@@ -80,7 +80,7 @@ def gradcheck(
     return True
 
 
-def _by_rules(f: Callable[..., Tensor], xs: list[Tensor], x: Tensor) -> np.ndarray:
+def _by_vjps(f: Callable[..., Tensor], xs: list[Tensor], x: Tensor) -> np.ndarray:
     """Return the Jacobian for `x`: a row, shaped like `x`, for each entry of the output."""
     y = f(*xs).flatten()
     return np.array([grad(entry, [x])[0].numpy() for entry in y]).reshape(y.shape + x.shape)
@@ -127,9 +127,9 @@ def _compare(
     if np.all(excess <= 0):
         return
     worst = tuple(map(int, np.unravel_index(np.argmax(excess), excess.shape)))
-    hint = " A rule may use only g, out and the inputs, and not their .data." if level > 1 else ""
+    hint = " A vjp may use only g, out and the inputs, and not their .data." if level > 1 else ""
     raise GradcheckError(
         f"the derivative of order {level} is wrong for {name} at index {worst[1:]} (output entry "
-        f"{worst[0]}): the rules give {found[worst]:.8g}, but finite differences give "
+        f"{worst[0]}): the vjps give {found[worst]:.8g}, but finite differences give "
         f"{expected[worst]:.8g}.{hint}"
     )

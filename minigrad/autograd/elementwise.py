@@ -1,7 +1,7 @@
 """Ops that work entry by entry: arithmetic, the elementary functions, and choices.
 
-Above each function stand its rules, one for each input. Where inputs of different shapes were
-broadcast, a rule need not care: the backward pass sums its result back to the input's shape.
+Above each function stand its vjps, one for each input. Where inputs of different shapes were
+broadcast, a vjp need not care: the backward pass sums its result back to the input's shape.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import devices
-from minigrad.autograd.op import Value, array_like, arrays_like, op
+from minigrad.autograd.op import Value, as_array, op
 
 # Arithmetic
 
@@ -51,8 +51,7 @@ def _power_base_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 def _power_exponent_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
     """xʸ·ln x, except that 0ʸ is flat, where the formula gives 0·∞."""
-    x, _ = arrays_like([x, out])
-    x = astype(x, out.dtype)  # the logarithm of a uint8 would be only float16
+    x = x + np.zeros_like(out)  # in the result's type: the logarithm of a uint8 is only float16
     return g * out * np.log(where((x == 0) & (y >= 0), 1, x))
 
 
@@ -138,20 +137,6 @@ def where(condition: Value, x: Value, y: Value) -> Value:
     return np.where(condition, x, y)
 
 
-def _zero_where_vjp(g: Value, out: Value, condition: Value, x: Value) -> Value:
-    return where(condition, 0, g)
-
-
-@op(None, _zero_where_vjp)
-def zero_where(condition: Value, x: Value) -> Value:
-    """Return ``where(condition, 0, x)`` several times faster, for relu's sake.
-
-    `np.where` branches on each entry. Multiplying by 0 or 1 does not, but 0·∞ is NaN. Multiplying
-    the bits, read as integers, has neither fault.
-    """
-    return (x.view(f"i{x.itemsize}") * ~condition).view(x.dtype)
-
-
 def _share(g: Value, loses: Value, ties: Value) -> Value:
     return where(loses, 0, where(ties, g / 2, g))
 
@@ -168,14 +153,20 @@ def minimum(x: Value, y: Value) -> Value:
     return np.minimum(x, y)
 
 
+@op(lambda g, out, x, low: where(x < low, 0, g), lambda g, out, x, low: where(x < low, g, 0))
+def _at_least(x: Value, low: Value) -> Value:
+    return np.maximum(x, low)
+
+
+@op(lambda g, out, x, high: where(x > high, 0, g), lambda g, out, x, high: where(x > high, g, 0))
+def _at_most(x: Value, high: Value) -> Value:
+    return np.minimum(x, high)
+
+
 def clip(x: Value, min: Value = None, max: Value = None) -> Value:
     """Limit `x` to the range from `min` to `max`. An entry on a bound keeps its gradient."""
-    x = array_like(x)
-    if min is not None:
-        x = where((x < min) | np.isnan(min), min, x)  # a NaN bound must show, as in NumPy
-    if max is not None:
-        x = where((x > max) | np.isnan(max), max, x)
-    return x
+    x = as_array(x) if min is None else _at_least(x, min)
+    return x if max is None else _at_most(x, max)
 
 
 # The same values, held another way
@@ -184,13 +175,14 @@ def clip(x: Value, min: Value = None, max: Value = None) -> Value:
 @op(lambda g, out, x, dtype: g)  # the backward pass gives every gradient its input's type
 def astype(x: Value, dtype: Any) -> Value:
     """Convert to another type. Integers and booleans carry no gradient."""
-    return array_like(x).astype(dtype, copy=False)
+    return as_array(x).astype(dtype, copy=False)
 
 
-def _transfer_vjp(g: Value, out: Value, x: Value, source: str, target: str) -> Value:
-    return transfer(g, source=target, target=source)
+@op(lambda g, out, x, device: to_device(g, devices.device_of(x)))
+def transfer(x: Value, device: str) -> Value:
+    return devices.to_device(x, device)
 
 
-@op(_transfer_vjp)
-def transfer(x: Value, source: str, target: str) -> Value:
-    return devices.to_device(x, target)
+def to_device(x: Value, device: str) -> Value:
+    """Return a Tensor or an array on `device`. One that is already there is returned as it is."""
+    return x if devices.device_of(x) == device else transfer(x, device=device)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd import elementwise, graph, shapes
-from minigrad.autograd.tensor import Tensor
+from minigrad.autograd.tensor import Tensor, seed_of
 
 Function = Callable[[Tensor], Tensor]
 
@@ -54,7 +54,7 @@ def grad(
         if not (isinstance(x, Tensor) and x.requires_grad):
             raise ValueError(f"xs[{i}] must be a Tensor with requires_grad=True")
 
-    seed = y._seed(gradient)
+    seed = seed_of(y, gradient)
     with graph.recording(create_graph):
         if create_graph:
             given = isinstance(gradient, Tensor)

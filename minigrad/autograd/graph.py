@@ -9,23 +9,27 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from minigrad.autograd.indexing import Patches
+from minigrad.autograd.op import Op, TensorBase, Value, read_only
+from minigrad.observers import announces
+from minigrad.param import written_at
 
-from minigrad.autograd.op import Op, Traced, Value
 
-
-@dataclass(slots=True)
-class Node:
+class Node(NamedTuple):
     """How a tensor was computed."""
 
     op: Op
-    inputs: list[Value]  # Tensors, and constants as arrays or numbers
-    values: list[Value]  # the same, with each Tensor's array in its place
+    inputs: tuple[Value, ...]  # Tensors, and constants as arrays or numbers
+    values: tuple[Value, ...]  # the same, with each Tensor's array in its place
     static: dict[str, Any]
-    time: int
+    time: int  # when the op ran, by the clock in `param`
+
+
+def node_of(x: Value) -> Any:
+    """Return the `Node` of a computed tensor through which a gradient flows, and else None."""
+    return x._node if isinstance(x, TensorBase) else None
 
 
 class _Mode(threading.local):
@@ -57,13 +61,14 @@ def no_grad() -> contextlib._GeneratorContextManager[None]:
     return recording(False)
 
 
+@announces("backpropagate")
 def backpropagate(
     root: Value, gradient: Value, targets: Collection[Value] = (), create_graph: bool = False
 ) -> dict[Value, Value]:
     """Apply the chain rule from `root` backwards, and return gradients by tensor.
 
     The result covers `targets`, or without those every leaf and every tensor that retains its
-    gradient. With `create_graph` the rules run on Tensors, and the gradients are Tensors.
+    gradient. With `create_graph` the vjps run on Tensors, and the gradients are Tensors.
     """
     order, targets = history(root), set(targets)
     wanted = _leading_to(targets, order) if targets else None
@@ -72,11 +77,13 @@ def backpropagate(
         if tensor not in gradients:
             continue
         # Every use of this tensor came later than it, so by now its gradient is complete.
-        keep = tensor in targets or tensor._param is not None
-        g = gradients[tensor] if keep else gradients.pop(tensor)
-        for x, share in pull_back(tensor, g, wanted, create_graph):
-            gradients[x] = gradients[x] + share if x in gradients else share
-    return gradients
+        g = whole(gradients.pop(tensor))
+        if tensor in targets or tensor._param is not None:
+            gradients[tensor] = g
+        for i, share, _ in pull_back(tensor, g, wanted, create_graph):
+            x = tensor._node.inputs[i]
+            gradients[x] = add_shares(gradients[x], share) if x in gradients else share
+    return {tensor: whole(g) for tensor, g in gradients.items()}
 
 
 def history(root: Value) -> list[Value]:
@@ -86,10 +93,10 @@ def history(root: Value) -> list[Value]:
     while unvisited:  # a loop, because recursion would overflow on a long chain
         node = unvisited.pop()._node
         for x in node.inputs:
-            if not isinstance(x, Traced):
+            if not isinstance(x, TensorBase):
                 continue
             if x._node is None:
-                if x._last_write() > node.time:
+                if last_write(x) > node.time:
                     raise _changed_since_forward(x, node.op)
             elif x._node.time not in found:
                 found[x._node.time] = x
@@ -101,40 +108,39 @@ def _leading_to(targets: Collection[Value], order: list[Value]) -> set[Value]:
     """Find the tensors that depend on `targets`. No other gradient needs computing."""
     wanted = set(targets)
     for tensor in reversed(order):
-        if any(isinstance(x, Traced) and x in wanted for x in tensor._node.inputs):
+        if any(isinstance(x, TensorBase) and x in wanted for x in tensor._node.inputs):
             wanted.add(tensor)
     return wanted
 
 
+@announces("vjp")
 def pull_back(
-    tensor: Value, g: Value, wanted: set[Value] | None = None, create_graph: bool = False
-) -> list[tuple[Value, Value]]:
-    """Take one step backwards: turn a tensor's gradient `g` into a share for each input."""
-    node = tensor._node
-    op = node.op
-    if type(g) is np.ndarray:  # other tensors may share it, so `g *= mask` in a rule must fail
-        g = g.view()
-        g.setflags(False)  # read-only
-    arguments = (g, tensor, *node.inputs) if create_graph else (g, tensor._data, *node.values)
-    all_shares = op.rules[0](*arguments, **node.static) if op.variadic else ()
+    tensor: Value, g: Value, wanted: set[Value] | None, create_graph: bool
+) -> list[tuple[int, Value, tuple[int, ...]]]:
+    """Take one step backwards: turn a tensor's gradient `g` into a share for each input.
+
+    Each result is the input's position, its share, and the shape that the vjp gave that share.
+    """
+    op, inputs, values, static, _ = tensor._node
+    # Other tensors may hold the same `g`, so `g *= mask` in a vjp must fail.
+    arguments = (g, tensor, *inputs) if create_graph else (read_only(g), tensor._data, *values)
+    all_shares = op.vjps[0](*arguments, **static) if op.variadic else ()
     shares = []
-    for i, x in enumerate(node.inputs):
-        if not (isinstance(x, Traced) and x._requires_grad and (wanted is None or x in wanted)):
-            continue
-        if op.variadic:
-            shares.append((x, _fit(all_shares[i], x._data, op)))
-        elif rule := op.rules[i]:
-            shares.append((x, _fit(rule(*arguments, **node.static), x._data, op)))
+    for i, x in enumerate(inputs):
+        is_wanted = isinstance(x, TensorBase) and x._requires_grad and (not wanted or x in wanted)
+        if is_wanted and (op.variadic or op.vjps[i]):
+            share = all_shares[i] if op.variadic else op.vjps[i](*arguments, **static)
+            shares.append((i, _fit(share, x._data, op), share.shape))
     return shares
 
 
 def _fit(share: Value, x: Value, op: Op) -> Value:
-    """Give a rule's result the shape and type of its input `x`.
+    """Give a vjp's result the shape and type of its input `x`.
 
     Broadcasting copies an entry to many places. Its gradient is the sum over those copies.
     """
     if not hasattr(share, "shape"):
-        raise TypeError(f"a rule of {op.name} returned {share!r}, not an array computed from g")
+        raise TypeError(f"a vjp of {op.name} returned {share!r}, not an array computed from g")
     if share.shape != x.shape:
         shape, added = share.shape, share.ndim - x.ndim
         if added > 0:
@@ -143,9 +149,26 @@ def _fit(share: Value, x: Value, op: Op) -> Value:
             share = share.sum(axis=tuple(i for i, n in enumerate(x.shape) if n == 1), keepdims=True)
         if share.shape != x.shape:
             raise ValueError(
-                f"a rule of {op.name} returned shape {shape} for an input of shape {x.shape}"
+                f"a vjp of {op.name} returned shape {shape} for an input of shape {x.shape}"
             )
     return share if share.dtype == x.dtype else share.astype(x.dtype)
+
+
+def add_shares(total: Value, share: Value) -> Value:
+    """Add up the shares of a tensor that was used more than once. Indexing gives `Patches`."""
+    if isinstance(total, Patches):
+        return total.absorb(share)
+    return share.absorb(total) if isinstance(share, Patches) else total + share
+
+
+def whole(g: Value) -> Value:
+    """Return a gradient as one array or Tensor."""
+    return g.assemble() if isinstance(g, Patches) else g
+
+
+def last_write(leaf: Value) -> int:
+    """Return the time at which a tensor's values last changed."""
+    return leaf._written if leaf._param is None else max(leaf._written, written_at(leaf._param))
 
 
 def _changed_since_forward(x: Value, op: Op) -> RuntimeError:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd import elementwise, graph, products, reductions, shapes
-from minigrad.autograd.op import CONTAINERS, Traced, Value, array_like
+from minigrad.autograd.op import CONTAINERS, TensorBase, Value, array_of, as_array, read_only
 
 
 def _linalg_norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
@@ -53,7 +53,7 @@ DIFFERENTIABLE: dict[Any, Callable[..., Value]] = {
     np.cumsum: reductions.cumsum,
     np.clip: _clip,
     np.ravel: shapes.flatten,
-    np.atleast_1d: lambda x: x if array_like(x).ndim else shapes.flatten(x),
+    np.atleast_1d: lambda x: x if as_array(x).ndim else shapes.flatten(x),
     np.linalg.norm: _linalg_norm,
 }
 DIFFERENTIABLE |= {np.amax: DIFFERENTIABLE[np.max], np.amin: DIFFERENTIABLE[np.min]}
@@ -70,7 +70,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return ours(*args, **kwargs)
 
     written = _written_by(function, args, kwargs)
-    if any(isinstance(x, Traced) for x in written):
+    if any(isinstance(x, TensorBase) for x in written):
         raise TypeError(f"np.{_name(function)} cannot write into a Tensor: assign to its .data")
 
     tensors: list[Value] = []
@@ -118,9 +118,9 @@ def _accepts(function: Callable[..., Value], args: tuple[Any, ...], kwargs: dict
 
 def _unwrap(value: Value, found: list[Value]) -> Any:
     """Replace each Tensor by a read-only view of its array, and add it to `found`."""
-    if isinstance(value, Traced):
+    if isinstance(value, TensorBase):
         found.append(value)
-        return value._read_only()
+        return read_only(array_of(value))
     if isinstance(value, CONTAINERS):
         items = [_unwrap(item, found) for item in value]
         return tuple(items) if isinstance(value, tuple) else items

@@ -1,9 +1,9 @@
-"""An op: a forward function, and a derivative rule for each of its inputs.
+"""An op: a forward function, and a derivative for each of its inputs.
 
-A rule is a vector-Jacobian product, or vjp. It is given `g`, the gradient of the loss with respect
-to the op's output, and returns the gradient with respect to one input. Rules are ordinary NumPy
-code. `backward()` runs them on plain arrays. Run on Tensors, the same lines record a graph of their
-own, and that is all there is to higher derivatives.
+The derivative is written as a vector-Jacobian product, or *vjp*. It is given `g`, the gradient of
+the loss with respect to the op's output, and returns the gradient with respect to one input. A vjp
+is ordinary NumPy code, and `backward()` runs it on plain arrays. When it runs on Tensors instead,
+the same lines record a graph of their own. That is how higher derivatives work.
 """
 
 from __future__ import annotations
@@ -12,23 +12,21 @@ import functools
 import inspect
 import types
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.devices import Array, beside, is_on_gpu
+from minigrad.devices import Array, is_on_gpu
+from minigrad.observers import announces
 
 #: A Tensor, an array or a number. An op returns a Tensor if it is given one, and else an array.
 Value: TypeAlias = Any
-Rule: TypeAlias = Callable[..., Value]
+Vjp: TypeAlias = Callable[..., Value]
 
 
-class Traced:
-    """An input that takes over the ops applied to it.
-
-    Tensor is built from the ops, so they cannot import it. This is what they may assume of it.
-    """
+class TensorBase:
+    """What an op knows of a Tensor. Tensor is built from the ops, so they cannot import it."""
 
     __slots__ = ()
     _data: Array
@@ -38,67 +36,60 @@ class Traced:
     def _apply(self, op: Op, inputs: tuple[Value, ...], static: dict[str, Any]) -> Value:
         raise NotImplementedError
 
-    def _last_write(self) -> int:
-        raise NotImplementedError
-
-    def _read_only(self) -> Array:
-        view = self._data.view()
-        if isinstance(view, np.ndarray):  # CuPy has no such flag
-            view.flags.writeable = False
-        return view
-
 
 class Op:
     """A differentiable function, made by the `op` decorator."""
 
-    def __init__(self, forward: Rule, rules: tuple[Rule | None, ...]) -> None:
+    def __init__(self, forward: Callable[..., Value], vjps: tuple[Vjp | None, ...]) -> None:
         if not callable(forward):
-            raise TypeError("@op needs a rule for each input: @mg.op(lambda g, out, x: ...)")
+            raise TypeError("@op needs a vjp for each input: @mg.op(lambda g, out, x: ...)")
         functools.update_wrapper(self, forward)
         self.name = forward.__name__.lstrip("_")
         self.forward = forward
-        self.rules = rules
+        self.vjps = vjps
         self._signature = inspect.signature(forward)
         arguments = list(self._signature.parameters.values())
-        if not 1 <= len(rules) <= len(arguments) or not all(
-            r is None or callable(r) for r in rules
-        ):
+        if not 1 <= len(vjps) <= len(arguments) or not all(f is None or callable(f) for f in vjps):
             raise TypeError(
-                f"op {self.name} takes {len(arguments)} argument(s) and needs one rule, "
-                f"lambda g, out, *inputs: ..., for each that is an input; it got {len(rules)}"
+                f"op {self.name} takes {len(arguments)} argument(s) and needs one vjp, "
+                f"lambda g, out, *inputs: ..., for each that is an input; it got {len(vjps)}"
             )
         self.variadic = arguments[0].kind is inspect.Parameter.VAR_POSITIONAL
-        statics = arguments[len(rules) :]
+        statics = arguments[len(vjps) :]
         self._static_names = {argument.name for argument in statics}
         self._defaults = {a.name: a.default for a in statics if a.default is not a.empty}
 
     def __call__(self, *inputs: Value, **static: Any) -> Value:
-        if static or self._static_names or len(inputs) != len(self.rules):
+        if static or self._static_names or len(inputs) != len(self.vjps):
             inputs, static = self._sort_arguments(inputs, static)
+        return self._run(inputs, static)
+
+    @announces("op")
+    def _run(self, inputs: tuple[Value, ...], static: dict[str, Any]) -> Value:
         for x in inputs:
-            if isinstance(x, Traced):
+            if isinstance(x, TensorBase):
                 return x._apply(self, inputs, static)
-        return self.forward(*map(operand, inputs), **static)
+        return self.forward(*map(as_array_or_number, inputs), **static)
 
     def _sort_arguments(
         self, args: tuple[Value, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Value, ...], dict[str, Any]]:
         """Tell the inputs from the static arguments, and fill in defaults."""
         inputs, static = args, self._defaults | kwargs
-        only_inputs = self.variadic or len(args) == len(self.rules)
+        only_inputs = self.variadic or len(args) == len(self.vjps)
         if not only_inputs or static.keys() != self._static_names:
             try:
                 bound = self._signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{self.name}{self._signature}: {error}") from None
             bound.apply_defaults()
-            inputs = bound.args if self.variadic else bound.args[: len(self.rules)]
+            inputs = bound.args if self.variadic else bound.args[: len(self.vjps)]
             static = {k: v for k, v in bound.arguments.items() if k in self._static_names}
         for name in static:
-            if isinstance(static[name], Traced):
+            if isinstance(static[name], TensorBase):
                 raise TypeError(
                     f"{self.name}'s argument {name} is static: it has no gradient, and cannot be "
-                    "a Tensor. Pass its .data or .item(), or give the op a rule for it."
+                    "a Tensor. Pass its .data or .item(), or give the op a vjp for it."
                 )
         return inputs, static
 
@@ -113,18 +104,18 @@ class Op:
         return f"<op {self.name}>"
 
 
-def op(*rules: Rule | None) -> Callable[[Rule], Op]:
+def op(*vjps: Vjp | None) -> Callable[[Callable[..., Value]], Op]:
     """Turn a function of arrays into an op that Tensors can pass through.
 
     Parameters
     ----------
-    *rules : callable or None
-        One for each input, in order: ``rule(g, out, *inputs, **static)`` returns the gradient for
+    *vjps : callable or None
+        One for each input, in order. ``vjp(g, out, *inputs, **static)`` returns the gradient for
         that input, given the gradient `g` for the output `out`. It may leave the result in the
-        broadcast shape. It must use nothing but its arguments, or second derivatives go wrong, and
-        must not write to them. None marks an input with no gradient. The function's remaining
-        arguments are static: an axis, a shape. A function of ``*inputs`` has a single rule, which
-        returns a gradient for each.
+        broadcast shape. It must not write to its arguments, and it must use nothing else, or
+        second derivatives go wrong. None marks an input with no gradient. The function's remaining
+        arguments, such as an axis or a shape, are *static*. A function of ``*inputs`` has a single
+        vjp, which returns a list with a gradient for each input.
 
     Examples
     --------
@@ -134,15 +125,17 @@ def op(*rules: Rule | None) -> Callable[[Rule], Op]:
     >>> mg.gradcheck(cube, [1.0, -2.0])
     True
     """
-    return lambda forward: Op(forward, rules)
+    return lambda forward: Op(forward, vjps)
 
 
-def operand(x: Value) -> Value:
-    """Turn a list or the like into an array, and let Tensors, arrays and numbers through.
+# Readying an op's inputs. The three conversions all leave a Tensor a Tensor.
 
-    Python's numbers stay as they are so that, as in NumPy, they do not widen float32.
-    """
-    # A subclass of ndarray is converted too: for np.matrix, the * in a rule would mean @.
+CONTAINERS = (list, tuple, deque)
+
+
+def as_array_or_number(x: Value) -> Value:
+    """Turn a list or a table into an array. A number stays, so that it does not widen float32."""
+    # A subclass of ndarray is converted too: for np.matrix, the * in a vjp would mean @.
     if type(x) is np.ndarray or isinstance(x, _READY) or is_on_gpu(x):
         return x
     if _holds_gradient(x):
@@ -153,32 +146,51 @@ def operand(x: Value) -> Value:
     return np.asarray(x)
 
 
-def array_like(x: Value) -> Value:
-    """As `operand`, but a number becomes an array too, so that the result has a shape."""
-    return np.asarray(x) if isinstance(x, int | float) else operand(x)
+def as_array(x: Value) -> Value:
+    """Turn a list, a table or a number into an array, so that the result has a shape."""
+    return np.asarray(x) if isinstance(x, int | float) else as_array_or_number(x)
 
 
-def arrays_like(xs: Iterable[Value]) -> list[Value]:
-    """As `array_like` for each, where a number takes the type and device of the arrays."""
-    xs = [operand(x) for x in xs]
-    arrays = [x for x in xs if not np.isscalar(x)]
-    if len(arrays) in (0, len(xs)):
-        return [array_like(x) for x in xs]
-    dtype = np.result_type(*(getattr(x, "dtype", x) for x in xs))
-    return [beside(np.asarray(x, dtype), arrays[0]) if np.isscalar(x) else x for x in xs]
+def as_floats(x: Value, dtype: Any = np.float64) -> Value:
+    """As `as_array`, and integers become `dtype`. In uint8, -x and x - 1 would wrap around."""
+    x = as_array(x)
+    kind = x.dtype.kind
+    if kind not in "biuf":
+        raise TypeError(f"minigrad takes real numbers, but this data has type {x.dtype}")
+    return x if kind == "f" else x.astype(dtype)
 
 
-def floating(x: Value) -> Value:
-    """As `array_like`, but integers become float64. In uint8, -x and x - 1 would wrap around."""
-    x = array_like(x)
-    return x.astype(np.float64) if x.dtype.kind in "biu" else x
-
-
-CONTAINERS = (list, tuple, deque)
-_READY = (Traced, float, int, np.generic)
+_READY = (TensorBase, float, int, np.generic)
 
 
 def _holds_gradient(x: object) -> bool:
     if isinstance(x, CONTAINERS):
         return any(map(_holds_gradient, x))
-    return isinstance(x, Traced) and x._requires_grad
+    return isinstance(x, TensorBase) and x._requires_grad
+
+
+# Looking at values
+
+
+@announces("read")
+def array_of(x: Value) -> Array:
+    """Return the array inside a Tensor, with no gradient, or else `x` as an array."""
+    return x._data if isinstance(x, TensorBase) else as_array(x)
+
+
+def read_only(array: Array) -> Array:
+    """Return a view of `array` that refuses writes. CuPy cannot refuse them."""
+    view = array.view()
+    if isinstance(view, np.ndarray):
+        view.setflags(write=False)
+    return view
+
+
+@announces("check")
+def require(condition: Array, error: Callable[..., Exception], *values: Array) -> None:
+    """Raise ``error(*values)`` unless `condition` is true everywhere.
+
+    Use this, and not an `if`, to refuse bad values. `mg.compile` cannot repeat an `if`.
+    """
+    if not (condition if isinstance(condition, bool) else condition.all()):
+        raise error(*values)

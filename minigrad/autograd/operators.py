@@ -21,7 +21,7 @@ from minigrad.autograd import (
     reductions,
     shapes,
 )
-from minigrad.autograd.op import Op, Traced, Value
+from minigrad.autograd.op import Op, TensorBase, Value, array_of, read_only
 from minigrad.devices import Array
 
 
@@ -45,15 +45,15 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Value, Value], 
     """Comparisons have no gradient, so they give plain arrays."""
 
     def method(self: Value, other: Value) -> Array:
-        other = other._data if isinstance(other, Operators) else other
+        array = array_of(self)
         if hasattr(other, "__len__") and not isinstance(other, str):  # labels on the host, say
-            other = devices.beside(other, self._data)
-        return compare(self._data, other)
+            other = elementwise.to_device(array_of(other), devices.device_of(array))
+        return compare(array, other)
 
     return method
 
 
-class Operators(Traced):
+class Operators(TensorBase):
     """The methods that `Tensor` inherits."""
 
     __slots__ = ()
@@ -118,7 +118,7 @@ class Operators(Traced):
     # Indexing
 
     def __getitem__(self, index: Any) -> Self:
-        return indexing.getitem(self, index=indexing.own_index(index, self._data))
+        return indexing.select(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise TypeError(
@@ -132,46 +132,19 @@ class Operators(Traced):
     def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
 
-    # What the array inside knows
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._data.shape
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return self._data.ndim
-
-    @property
-    def size(self) -> int:
-        """The number of entries."""
-        return self._data.size
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of the entries."""
-        return self._data.dtype
-
-    @property
-    def device(self) -> str:
-        """Where the values are, "cpu" or "cuda"."""
-        return devices.device_of(self._data)
-
     # Conversions, which leave the graph behind
 
     def item(self) -> Any:
         """Return the only entry as a Python number."""
-        if self.size != 1:
+        if self._data.size != 1:
             raise ValueError(
-                f"only a tensor of one entry is a number, but this has shape {self.shape}"
+                f"only a tensor of one entry is a number, but this has shape {self._data.shape}"
             )
-        return self._data.item()
+        return array_of(self).item()
 
     def numpy(self) -> np.ndarray:
         """Return a copy of the values as a NumPy array, from either device."""
-        return devices.to_host(self._data).copy()
+        return devices.to_host(array_of(self)).copy()
 
     def to_numpy(self) -> np.ndarray:
         """Do as `numpy` does, under the name that matplotlib asks for."""
@@ -191,10 +164,10 @@ class Operators(Traced):
 
     def __repr__(self) -> str:
         parts = [np.array2string(self.numpy(), separator=", ", prefix="Tensor(")]
-        if self.dtype not in (np.float64, np.int64, np.bool_):
-            parts.append(f"dtype={self.dtype}")
-        if self.device != "cpu":
-            parts.append(f"device={self.device!r}")
+        if self._data.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={self._data.dtype}")
+        if devices.is_on_gpu(self._data):
+            parts.append("device='cuda'")
         if self._requires_grad:
             parts.append("requires_grad=True")
         if self.name:
@@ -204,7 +177,7 @@ class Operators(Traced):
     # NumPy's protocols
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(devices.to_host(self._read_only()), dtype, copy=copy)
+        return np.array(devices.to_host(read_only(array_of(self))), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)

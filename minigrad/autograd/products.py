@@ -8,9 +8,10 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.autograd.elementwise import multiply
-from minigrad.autograd.op import Value, array_like, arrays_like, op
+from minigrad.autograd.op import Value, as_array, op
+from minigrad.autograd.shapes import promote
 
-# For matrices the rules are g @ yᵀ and xᵀ @ g. The other lines are for vectors, whose missing axis
+# For matrices the vjps are g @ yᵀ and xᵀ @ g. The other lines are for vectors, whose missing axis
 # `@` adds and drops again.
 
 
@@ -38,7 +39,7 @@ def matmul(x: Value, y: Value) -> Value:
 
 def dot(x: Value, y: Value) -> Value:
     """Sum over the last axis of `x` and the second to last (or only) of `y`, as `np.dot` does."""
-    x_axes, y_axes = array_like(x).ndim, array_like(y).ndim
+    x_axes, y_axes = as_array(x).ndim, as_array(y).ndim
     if x_axes == 0 or y_axes == 0:
         return multiply(x, y)
     if y_axes <= 2:
@@ -55,7 +56,7 @@ def einsum(subscripts: str, *operands: Value) -> Value:
     >>> mg.einsum("ij,j->i", mg.Tensor([[1.0, 2.0], [3.0, 4.0]]), [1.0, 1.0])
     Tensor([3., 7.])
     """
-    xs = arrays_like(operands)
+    xs = promote(operands)
     terms, result = _spell_out(subscripts, [x.shape for x in xs])
     return _einsum(*xs, terms=terms, result=result)
 
@@ -71,7 +72,9 @@ def _einsum_vjp(g: Value, out: Value, *xs: Value, terms: list[str], result: str)
         for letter, length in zip(term, x.shape, strict=True):
             if letter in target:  # "ii" read a diagonal, so the gradient lies on the diagonal
                 target += next(unused)
-                factors.append(devices.beside(np.eye(length, dtype=g.dtype), g))
+                factors.append(
+                    devices.to_device(np.eye(length, dtype=g.dtype), devices.device_of(g))
+                )
                 letters.append(letter + target[-1])
                 continue
             target += letter

@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.arguments import real_or_infinite
 from minigrad.autograd.elementwise import astype, where
-from minigrad.autograd.op import Value, array_like, floating, op
-from minigrad.autograd.shapes import Axes, along, broadcast_to, flatten
+from minigrad.autograd.op import Value, as_array, as_floats, op
+from minigrad.autograd.shapes import Axes, along, flatten
 
 
 def _axes(x: Value, axis: Axes) -> tuple[int, ...]:
@@ -20,30 +20,37 @@ def _axes(x: Value, axis: Axes) -> tuple[int, ...]:
 
 def _count(x: Value, axis: Axes) -> int:
     """Count the entries of `x` that go into each entry of the result."""
-    return math.prod(x.shape[i] for i in _axes(x, axis))
+    return x.size if axis is None else math.prod(x.shape[i] for i in _axes(x, axis))
 
 
 def _kept(reduced: Value, x: Value, axis: Axes) -> Value:
     """Put the reduced axes back with length 1, so that the result lines up with `x`."""
-    axes = _axes(x, axis) if x.ndim else ()  # NumPy lets a single number be summed over axis 0
+    if reduced.ndim in (0, x.ndim):
+        return reduced
+    axes = _axes(x, axis)
     return reduced.reshape(tuple(1 if i in axes else n for i, n in enumerate(x.shape)))
 
 
-@op(lambda g, out, x, axis, keepdims: broadcast_to(_kept(g, x, axis), shape=x.shape))
+@op(lambda g, out, x, axis, keepdims: np.broadcast_to(_kept(g, x, axis), x.shape))
 def sum(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     """Return the sum."""
-    return array_like(x).sum(axis=axis, keepdims=keepdims)
+    return as_array(x).sum(axis=axis, keepdims=keepdims)
 
 
+def _mean_vjp(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    return np.broadcast_to(_kept(g, x, axis) / _count(x, axis), x.shape)
+
+
+@op(_mean_vjp)
 def mean(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     """Return the average."""
-    x = array_like(x)
-    return sum(x, axis=axis, keepdims=keepdims) / _count(x, axis)
+    x = as_array(x)
+    return x.sum(axis=axis, keepdims=keepdims) / _count(x, axis)
 
 
 def var(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Value:
     """Return the variance, Σ(x - mean)² / (n - ddof). PyTorch's default is ``ddof=1``."""
-    x = array_like(x)
+    x = as_array(x)
     deviation = x - mean(x, axis, keepdims=True)
     squares = sum(np.square(deviation), axis=axis, keepdims=keepdims)
     return squares / builtins.max(_count(x, axis) - float(ddof), 0)
@@ -59,7 +66,7 @@ def norm(x: Value, ord: float = 2, axis: Axes = None, keepdims: bool = False) ->
 
     `ord` is at least 1, and may be ``np.inf``. A matrix counts as one long vector.
     """
-    x, ord = floating(x), real_or_infinite("norm's ord", ord, 1)
+    x, ord = as_floats(x), real_or_infinite("norm's ord", ord, 1)
     if ord == math.inf:
         return max(np.abs(x), axis=axis, keepdims=keepdims)
     powers = np.square(x) if ord == 2 else np.abs(x) ** ord
@@ -80,18 +87,18 @@ def _extreme_vjp(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> 
 @op(_extreme_vjp)
 def max(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     """Return the largest entry. Ties share the gradient evenly."""
-    return array_like(x).max(axis=axis, keepdims=keepdims)
+    return as_array(x).max(axis=axis, keepdims=keepdims)
 
 
 @op(_extreme_vjp)
 def min(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     """Return the smallest entry. Ties share the gradient evenly."""
-    return array_like(x).min(axis=axis, keepdims=keepdims)
+    return as_array(x).min(axis=axis, keepdims=keepdims)
 
 
 def argmax(x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
     """Return the index of the largest entry, as a plain array: an index has no gradient."""
-    return np.argmax(array_like(x), axis=axis, keepdims=keepdims)
+    return np.argmax(as_array(x), axis=axis, keepdims=keepdims)
 
 
 def _cumsum_vjp(g: Value, out: Value, x: Value, axis: int) -> Value:
@@ -106,7 +113,7 @@ def _cumsum(x: Value, axis: int) -> Value:
 
 def cumsum(x: Value, axis: int | None = None) -> Value:
     """Return the running sum along `axis`, or along the flattened tensor."""
-    if axis is None or array_like(x).ndim == 0:
+    if axis is None or as_array(x).ndim == 0:
         x = flatten(x)
     return _cumsum(x, axis=axis or 0)
 
@@ -121,7 +128,7 @@ def _logsumexp_vjp(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -
 @op(_logsumexp_vjp)
 def logsumexp(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     """Return ln Σ eˣ, without overflow."""
-    x = floating(x)
+    x = as_floats(x)
     peak = x.max(axis=axis, keepdims=True)
     peak = np.where(np.isfinite(peak), peak, 0)
     total = np.exp(x - peak).sum(axis=axis, keepdims=keepdims)
@@ -132,7 +139,7 @@ def logsumexp(x: Value, axis: Axes = None, keepdims: bool = False) -> Value:
 @op(lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)))
 def softmax(x: Value, axis: Axes = -1) -> Value:
     """Return eˣ / Σ eˣ: scores turned into probabilities along `axis`."""
-    x = floating(x)
+    x = as_floats(x)
     weights = np.exp(x - x.max(axis=axis, keepdims=True))
     return weights / weights.sum(axis=axis, keepdims=True)
 
@@ -140,6 +147,6 @@ def softmax(x: Value, axis: Axes = -1) -> Value:
 @op(lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True))
 def log_softmax(x: Value, axis: Axes = -1) -> Value:
     """Return x - ln Σ eˣ: the logarithm of `softmax`, accurate even where that rounds to 0."""
-    x = floating(x)
+    x = as_floats(x)
     shifted = x - x.max(axis=axis, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))

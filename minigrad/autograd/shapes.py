@@ -1,4 +1,4 @@
-"""Ops that move entries without changing them. Each rule moves the gradient back."""
+"""Ops that move entries without changing them. Each vjp moves the gradient back."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad import devices
-from minigrad.autograd.indexing import getitem, scatter
-from minigrad.autograd.op import Value, array_like, arrays_like, op
+from minigrad.autograd.indexing import select
+from minigrad.autograd.op import Value, as_array, as_array_or_number, op
 
 Axes = int | tuple[int, ...] | None
 
@@ -20,7 +20,7 @@ Axes = int | tuple[int, ...] | None
 @op(lambda g, out, x, shape: g.reshape(x.shape))
 def reshape(x: Value, shape: int | Sequence[int]) -> Value:
     """Give the entries a new shape. One length may be -1, for whatever is left."""
-    return array_like(x).reshape(shape)
+    return as_array(x).reshape(shape)
 
 
 def flatten(x: Value) -> Value:
@@ -40,7 +40,7 @@ def expand_dims(x: Value, axis: int | tuple[int, ...]) -> Value:
 
 def _outline(x: Value) -> np.ndarray:
     """Make an array that has the shape of `x` and takes no memory, to ask NumPy about shapes."""
-    return np.broadcast_to(False, array_like(x).shape)
+    return np.broadcast_to(False, as_array(x).shape)
 
 
 def _transpose_vjp(g: Value, out: Value, x: Value, axes: Sequence[int] | None) -> Value:
@@ -80,7 +80,7 @@ def _concatenate(*xs: Value, axis: int) -> Value:
 def concatenate(tensors: Iterable[Value], axis: int | None = 0) -> Value:
     """Join tensors along an existing axis. With ``axis=None`` they are flattened first."""
     if axis is None:
-        return _concatenate(*map(flatten, arrays_like(tensors)), axis=0)
+        return _concatenate(*map(flatten, promote(tensors)), axis=0)
     return _concatenate(*tensors, axis=axis)
 
 
@@ -91,12 +91,12 @@ def _stack(*xs: Value, axis: int) -> Value:
 
 def stack(tensors: Iterable[Value], axis: int = 0) -> Value:
     """Join tensors of one shape along a new axis."""
-    return _stack(*arrays_like(tensors), axis=axis)
+    return _stack(*promote(tensors), axis=axis)
 
 
 def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Value]:
     """Cut `x` into that many equal parts, or before each of those indices, as NumPy does."""
-    x = array_like(x)
+    x = as_array(x)
     length = x.shape[normalize_axis_index(axis, x.ndim)]
     if isinstance(indices_or_sections, int | np.integer):
         parts = indices_or_sections
@@ -105,6 +105,13 @@ def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> 
         indices_or_sections = [i * length // parts for i in range(1, parts)]
     bounds = itertools.pairwise([0, *indices_or_sections, length])
     return [x[along(axis, x.ndim, slice(start, stop))] for start, stop in bounds]
+
+
+@op(lambda g, out, x, inside, shape, fill: g[inside])
+def _pad(x: Value, inside: tuple[slice, ...], shape: tuple[int, ...], fill: float) -> Value:
+    padded = devices.full(shape, fill, like=x)
+    padded[inside] = x
+    return padded
 
 
 def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Value:
@@ -117,7 +124,7 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: float
     constant_values : number
         What fills the border in mode "constant".
     """
-    x = array_like(x)
+    x = as_array(x)
     widths = np.asarray(pad_width)
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(f"pad_width must hold whole numbers, 0 or more, not {pad_width!r}")
@@ -127,15 +134,26 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: float
             raise TypeError(f"pad's constant_values must be one number, not {constant_values!r}")
         shape = tuple(a + n + b for n, (a, b) in zip(x.shape, pairs, strict=True))
         inside = tuple(slice(a, a + n) for n, (a, _) in zip(x.shape, pairs, strict=True))
-        return scatter(x, index=inside, shape=shape, fill=constant_values)
+        return _pad(x, inside=inside, shape=shape, fill=constant_values)
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise ValueError(
             f"pad has no mode {mode!r}: use constant, edge, reflect, symmetric or wrap"
         )
     for axis, pair in enumerate(pairs):  # the border repeats entries, so padding is indexing
         sources = np.pad(np.arange(x.shape[axis]), pair, mode)  # type: ignore[call-overload]
-        x = getitem(x, index=along(axis, x.ndim, devices.beside(sources, x)))
+        x = select(x, along(axis, x.ndim, sources))
     return x
+
+
+def promote(xs: Iterable[Value]) -> list[Value]:
+    """Turn each of `xs` into an array. A number takes the type and the device of the others."""
+    xs = [as_array_or_number(x) for x in xs]
+    arrays = [x for x in xs if not np.isscalar(x)]
+    if len(arrays) in (0, len(xs)):
+        return [as_array(x) for x in xs]
+    dtype = np.result_type(*(getattr(x, "dtype", x) for x in xs))
+    device = devices.device_of(arrays[0])
+    return [devices.to_device(np.asarray(x, dtype), device) if np.isscalar(x) else x for x in xs]
 
 
 def along(axis: int, ndim: int, index: Any) -> tuple[Any, ...]:

@@ -11,10 +11,19 @@ from minigrad import devices
 from minigrad.arguments import flag
 from minigrad.autograd import elementwise, graph
 from minigrad.autograd.graph import Node
-from minigrad.autograd.op import Op, Traced, Value, operand
+from minigrad.autograd.op import (
+    Op,
+    TensorBase,
+    Value,
+    array_of,
+    as_array_or_number,
+    as_floats,
+    read_only,
+)
 from minigrad.autograd.operators import Operators
 from minigrad.devices import Array
-from minigrad.param import Param, assign, tick
+from minigrad.observers import announces
+from minigrad.param import Param, add_gradient, assign, mark_moved, mark_rearranged, tick
 
 
 class Tensor(Operators):
@@ -55,7 +64,7 @@ class Tensor(Operators):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
-        data = data._data if isinstance(data, Tensor) else operand(data)
+        data = array_of(data)
         data = devices.to_device(data, devices.device_of(data))
         if dtype is None:
             integers = data.dtype.kind in "biu"
@@ -89,7 +98,7 @@ class Tensor(Operators):
                 unrecorded |= x._unrecorded
                 values.append(x._data)
             else:
-                x = operand(x)
+                x = as_array_or_number(x)
                 if recording and hasattr(x, "copy"):
                     x = x.copy()  # its owner may refill it before the backward pass reads it
                 values.append(x)
@@ -98,7 +107,7 @@ class Tensor(Operators):
         out = _run(op, values, static)
         result = Tensor.__new__(Tensor)
         if recording and needs_grad and out.dtype.kind == "f":
-            result._set_up(out, Node(op, held, values, static, tick()))
+            result._set_up(out, Node(op, tuple(held), tuple(values), static, tick()))
             return result
         if out.dtype.kind not in "biuf":
             raise TypeError(f"a Tensor holds real numbers, but {op.name} gave type {out.dtype}")
@@ -110,6 +119,7 @@ class Tensor(Operators):
 
     # The backward pass
 
+    @announces("backward")
     def backward(self, gradient: Any = None) -> None:
         """Add this tensor's gradient with respect to each leaf into that leaf's `grad`.
 
@@ -126,22 +136,8 @@ class Tensor(Operators):
                 "computed under no_grad(), or from .data, .item() or detach(), or by mg.grad "
                 "without create_graph=True."
             )
-        for tensor, g in graph.backpropagate(self, self._seed(gradient)).items():
-            tensor._param._grad += g
-
-    def _seed(self, gradient: Any) -> Array:
-        """Return the gradient that a backward pass from this tensor starts with."""
-        if gradient is None:
-            if self._data.size != 1:
-                raise ValueError(
-                    f"a gradient is taken of a single number, but this tensor has shape "
-                    f"{self.shape}. Reduce it with .sum() or .mean(), or pass gradient=."
-                )
-            return np.ones_like(self._data)
-        seed = Tensor(gradient, dtype=self.dtype)._data
-        if seed.shape != self.shape:
-            raise ValueError(f"gradient has shape {seed.shape}, but the tensor has {self.shape}")
-        return devices.beside(seed, self._data)
+        for tensor, g in graph.backpropagate(self, seed_of(self, gradient)).items():
+            add_gradient(tensor._param, g)
 
     def retain_grad(self) -> None:
         """Make `backward` fill `grad` on this computed tensor, as it does on a leaf."""
@@ -153,23 +149,50 @@ class Tensor(Operators):
     # Values and gradient
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._data.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._data.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self._data.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the entries."""
+        return self._data.dtype
+
+    @property
+    def device(self) -> str:
+        """Where the values are, "cpu" or "cuda"."""
+        return devices.device_of(self._data)
+
+    @property
     def data(self) -> Array:
         """The values, as an array. Assigning to a leaf's writes into the same memory.
 
         A computed tensor's are read-only, since the backward pass needs them. On a GPU, where
         arrays cannot be read-only, they are a copy.
         """
+        array = array_of(self)
         if self._is_leaf:
-            return self._data
-        return self._read_only() if isinstance(self._data, np.ndarray) else self._data.copy()
+            return array
+        return array.copy() if devices.is_on_gpu(array) else read_only(array)
 
     @data.setter
     def data(self, values: Any) -> None:
         self._require_leaf("have its .data assigned")
-        assign(self._data, values._data if isinstance(values, Tensor) else values, "data")
+        assign(self._data, array_of(values) if isinstance(values, Tensor) else values, "data")
         self._written = tick()
 
     @property
+    @announces("read_grad")
     def grad(self) -> Array:
         """The gradient, as an array. It starts as zeros, and each `backward` adds into it."""
         if not self.is_leaf and self._param is None:
@@ -177,11 +200,11 @@ class Tensor(Operators):
                 "a computed tensor does not keep its gradient. Call its retain_grad() before "
                 "backward(), or read .grad on the leaf that it came from."
             )
-        return self._pair()._grad
+        return self._pair().grad
 
     @grad.setter
     def grad(self, values: Any) -> None:
-        assign(self.grad, values._data if isinstance(values, Tensor) else values, "grad")
+        assign(self.grad, array_of(values) if isinstance(values, Tensor) else values, "grad")
 
     @property
     def param(self) -> Param:
@@ -208,11 +231,14 @@ class Tensor(Operators):
             return
         if self._node is not None:
             self._require_leaf("be frozen")
+        is_in_use = self._param is not None
         if value:
             self._pair()
             self._is_leaf, self._unrecorded = True, False
             self._written = tick()  # graphs from before now have left out its paths
         self._requires_grad = value
+        if is_in_use:
+            mark_rearranged()
 
     @property
     def is_leaf(self) -> bool:
@@ -223,9 +249,6 @@ class Tensor(Operators):
         if not self.is_leaf:
             raise RuntimeError(f"a computed tensor cannot {action}; detach() gives a leaf")
 
-    def _last_write(self) -> int:
-        return max(self._written, self._param._written) if self._param else self._written
-
     # Copies
 
     def detach(self) -> Tensor:
@@ -235,16 +258,7 @@ class Tensor(Operators):
     def to(self, device: str) -> Tensor:
         """Return this tensor on "cpu" or "cuda". Gradients flow back to the original."""
         devices.check_device(device)
-        if device == self.device:
-            return self
-        return elementwise.transfer(self, source=self.device, target=device)
-
-    def _move(self, data: Array, grad: Array | None) -> None:
-        """Make a leaf hold new arrays, as `Module.to` does."""
-        if self._param is not None:
-            self._param._moved = True
-        self._data, self._param = data, None if grad is None else Param(data, grad)
-        self._written = tick()
+        return elementwise.to_device(self, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle a leaf with its gradient, and a computed tensor as its values alone."""
@@ -260,6 +274,52 @@ class Tensor(Operators):
 
     def __copy__(self) -> Tensor:
         return copy.deepcopy(self) if self._node is None else self  # which cannot be changed
+
+
+def match_type_and_device(x: Value, other: Value) -> Value:
+    """Give plain data or integers the type of `other`, and plain data its device too.
+
+    A Tensor of floats is left alone: converting or moving it unasked could hide a mistake.
+    """
+    if isinstance(x, Tensor):
+        return x if x.dtype.kind == "f" else x.astype(other.dtype)
+    target = other._data if isinstance(other, Tensor) else other
+    if type(x) is type(target) is np.ndarray and x.dtype == target.dtype:
+        return x
+    x = elementwise.astype(as_floats(array_of(x), target.dtype), dtype=target.dtype)
+    return elementwise.to_device(x, devices.device_of(target))
+
+
+def seed_of(y: Tensor, gradient: Any) -> Array:
+    """Return the gradient that a backward pass from `y` starts with."""
+    if gradient is None:
+        if y.size != 1:
+            raise ValueError(
+                f"a gradient is taken of a single number, but this tensor has shape "
+                f"{y.shape}. Reduce it with .sum() or .mean(), or pass gradient=."
+            )
+        return np.ones_like(array_of(y))
+    seed = Tensor(gradient, dtype=y.dtype)
+    if seed.shape != y.shape:
+        raise ValueError(f"gradient has shape {seed.shape}, but the tensor has {y.shape}")
+    return array_of(seed.to(y.device))
+
+
+def existing_param(leaf: Tensor) -> Param | None:
+    """Return the leaf's Param, or None if it has never needed a gradient."""
+    return leaf._param
+
+
+def move(leaves: list[Tensor], device: str) -> None:
+    """Move leaves, with their gradients, to `device` in place. If one cannot move, none does."""
+    moves = []
+    for leaf in leaves:
+        data, old = devices.to_device(leaf._data, device), leaf._param
+        moves.append((leaf, data, old and Param(data, devices.to_device(old.grad, device))))
+    for leaf, data, param in moves:
+        if leaf._param is not None:
+            mark_moved(leaf._param)
+        leaf._data, leaf._param, leaf._written = data, param, tick()
 
 
 def _rebuild(
@@ -284,7 +344,7 @@ def _run(op: Op, values: list[Value], static: dict[str, Any]) -> Array:
         raise ValueError(f"{op.name} cannot take shape {shapes}: {error}") from error
     if type(out) is np.ndarray or devices.is_on_gpu(out):
         return out
-    if isinstance(out, Traced | tuple | list | None):
+    if isinstance(out, TensorBase | tuple | list | None):
         raise TypeError(
             f"{op.name} must compute one array, but gave {type(out).__name__}. Only an op's "
             "inputs can be Tensors: one that it takes from anywhere else would get no gradient."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd.functional import grad
-from minigrad.autograd.op import Op, Rule, Value, op
+from minigrad.autograd.op import Op, Value, Vjp, op
 from minigrad.autograd.tensor import Tensor
 from minigrad.course.exercise import Exercise, Mistake
 
@@ -58,7 +58,7 @@ scale_gradient = Exercise(
 # A new op: hypot(x, y) = √(x² + y²)
 
 
-def _hypot(rule_for_x: Rule) -> Op:
+def _hypot(rule_for_x: Vjp) -> Op:
     """Make the op from one rule. By symmetry, the other is the same with x and y exchanged."""
 
     @op(rule_for_x, lambda g, out, x, y: rule_for_x(g, out, y, x))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn, optim
-from minigrad.autograd.graph import history
+from minigrad.autograd.graph import history, node_of
 from minigrad.autograd.tensor import Tensor
 from minigrad.course.exercise import Exercise, Mistake
 from minigrad.datasets.batching import batches
@@ -78,7 +78,7 @@ def _examine(model: Any, x: np.ndarray) -> None:
         raise Mistake(
             "Your model gave two answers for one input. Call model.eval() after training."
         )
-    if isinstance(scores, Tensor) and any(t._node.op is _convolve for t in history(scores)):
+    if isinstance(scores, Tensor) and any(node_of(t).op is _convolve for t in history(scores)):
         raise Mistake("Your model has a convolution in it. The contest is among MLPs.")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.arguments import whole
-from minigrad.autograd.op import Value, array_like
+from minigrad.autograd.op import Value, as_array
 from minigrad.random import generator
 
 
@@ -37,7 +37,7 @@ def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = 
     [3] [30]
     """
     size = whole("size", size)
-    arrays = tuple(map(array_like, arrays))
+    arrays = tuple(map(as_array, arrays))
     shapes = [array.shape for array in arrays]
     if len({shape[:1] for shape in shapes}) != 1 or () in shapes:
         raise ValueError(f"batches needs arrays with the same number of rows, not shapes {shapes}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from minigrad.diagnosis import seams
+from minigrad import observers
 from minigrad.diagnosis.watcher import Watcher
 
 
@@ -33,11 +33,10 @@ def explain() -> Iterator[None]:
     Traceback (most recent call last):
     FloatingPointError: log made nan at index (1,), from the input -1...
     """
-    if seams.current_watcher() is not None:
+    if observers.find(Watcher) is not None:
         yield
         return
-    watcher = Watcher()
-    with seams.watched_by(watcher):
+    with observers.observing(Watcher()) as watcher:
         try:
             yield
         except KeyboardInterrupt:  # how a student ends a run that is not learning

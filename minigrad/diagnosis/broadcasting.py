@@ -19,7 +19,7 @@ _ADDS_AN_AXIS = re.compile(r"(None|newaxis)\s*\]|expand_dims|reshape\(\(?-1,\s*1
 def check(
     op: Op, inputs: tuple[Value, ...], place: Place, origins: Origins, reporter: Reporter
 ) -> None:
-    if op.name not in _ARITHMETIC or len(inputs) != 2 or place.call:  # layers know their shapes
+    if op.name not in _ARITHMETIC or len(inputs) != 2 or place.in_library:
         return
     vector, column = sorted(inputs, key=lambda x: len(_shape(x)))
     if len(_shape(vector)) != 1:

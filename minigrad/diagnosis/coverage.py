@@ -5,13 +5,12 @@
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
 
 from minigrad.diagnosis.ledger import Entry, Ledger, fingerprint
 from minigrad.diagnosis.places import Place
 from minigrad.diagnosis.report import Reporter, listing
-from minigrad.optim.base import ParameterMap
+from minigrad.optim.parameter_map import is_held
 from minigrad.param import Param
 
 #: A block inside a loop will be entered again, so it waits for this many steps before it judges.
@@ -32,8 +31,7 @@ def check(ledger: Ledger, block: Place, steps_before: int, reporter: Reporter) -
     unheld = {p: entry for p, entry in entries.items() if _is_left_out(p, entry, steps)}
     for entry in [*unreached, *unheld.values()]:
         entry.is_judged = True
-    for param in [*ledger.held, *_held_by_any_optimizer()] if unheld else ():
-        unheld.pop(param, None)
+    unheld = {p: entry for p, entry in unheld.items() if not (p in ledger.held or is_held(p))}
 
     for place, names in _by_place([(e.stepped_at, e) for e in unreached]).items():
         reporter.warn(
@@ -64,13 +62,6 @@ def _is_left_out(param: Param, entry: Entry, steps: int) -> bool:
     # Outside a module, a parameter is a leaf that comes back step after step and is no input.
     is_parameter = entry.in_module or (not entry.is_input and entry.rounds_reached >= min(steps, 2))
     return is_parameter and fingerprint(param.data) == entry.first_values  # not updated by hand
-
-
-def _held_by_any_optimizer() -> list[Param]:
-    """An optimizer may predate the block and take no step in it. Only the collector knows all."""
-    optimizers = [x for x in gc.get_objects() if ParameterMap in type(x).__mro__]
-    # One whose constructor raised holds nothing.
-    return [slot.param for opt in optimizers for slot in getattr(opt, "_held", {}).values()]
 
 
 def _by_place(entries: list[tuple[Place | None, Entry]]) -> dict[Place, list[str]]:

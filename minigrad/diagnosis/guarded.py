@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from minigrad.autograd.graph import last_write
 from minigrad.optim import ConjugateGradient, NaNConstraint, NaNLoss
-from minigrad.optim.base import ParameterMap
+from minigrad.optim.base import BaseOptimizer
 from minigrad.param import tick
 
 
 @dataclass
 class HeldBack:
-    opt: ParameterMap
+    opt: BaseOptimizer
     began: int = field(default_factory=tick)
     made: str | None = None  # the first NaN or infinity that an op made
     passed_on: str | None = None  # the first NaN from elsewhere to reach a single number
@@ -24,7 +25,7 @@ class HeldBack:
         """Tell whether the weights stand at a trial point."""
         if not isinstance(self.opt, ConjugateGradient):
             return False
-        return any(w._last_write() > self.began for w in self.opt.values())
+        return any(last_write(w) > self.began for w in self.opt.values())
 
     def raise_explained(self, error: NaNLoss | NaNConstraint) -> None:
         """Raise an error of the same kind that tells the cause, if that is known."""

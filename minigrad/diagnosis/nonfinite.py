@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.op import Op, Value
+from minigrad.autograd.graph import node_of
+from minigrad.autograd.indexing import Patches
+from minigrad.autograd.op import Op, Value, array_of
 from minigrad.autograd.tensor import Tensor
-from minigrad.devices import is_on_gpu, to_host
+from minigrad.devices import to_host
 from minigrad.diagnosis.places import Place, place_of
 from minigrad.diagnosis.report import message
 
@@ -44,8 +46,9 @@ _HIDDEN_BY_WHERE = (
 
 
 def is_finite(x: Value) -> bool:
-    x = x._data if isinstance(x, Tensor) else x
-    return bool(np.isfinite(x).all())
+    if isinstance(x, Patches):
+        return all(map(is_finite, x.values))
+    return bool(np.isfinite(array_of(x)).all())
 
 
 def made_forward(
@@ -77,8 +80,8 @@ def made_forward(
 
 
 def made_backward(tensor: Tensor, g: Value, share: Value) -> str:
-    """Explain why the rule of the op that computed `tensor` gave an input this share."""
-    node: Any = tensor._node
+    """Explain why the vjp of the op that computed `tensor` gave an input this share."""
+    node = node_of(tensor)
     out, g, share = _on_host(tensor), _on_host(g), _on_host(share)
     values = [_on_host(value) for value in node.values]
     index = _first(~np.isfinite(share))
@@ -100,17 +103,17 @@ def made_backward(tensor: Tensor, g: Value, share: Value) -> str:
 def trace_to_source(loss: Tensor) -> str:
     """Follow a loss that is not finite back through its graph, to where that began."""
     tensor: Any = loss
-    while suspects := [x for x in tensor._node.inputs if not is_finite(x)]:
+    while suspects := [x for x in node_of(tensor).inputs if not is_finite(x)]:
         # An infinity beside a NaN may be an innocent mask.
         x = max(suspects, key=lambda x: bool(np.isnan(_on_host(x)).any()))
-        if _made(tensor) or not (isinstance(x, Tensor) and x._node):
+        if _made(tensor) or not node_of(x):
             break
         tensor = x
     if made := _made(tensor):
         return f"The loss is {loss.item()}. {made}"
     source = f"was given {_holder(x)}" if suspects else "filled it in"
     return message(
-        f"The loss is {loss.item()}. No op made it: {_name(tensor._node.op, place_of(tensor))} "
+        f"The loss is {loss.item()}. No op made it: {_name(node_of(tensor).op, place_of(tensor))} "
         f"{source}.",
         place_of(tensor),
         "Look for missing values in the data, a weight that has diverged, or a mask that hides "
@@ -119,13 +122,12 @@ def trace_to_source(loss: Tensor) -> str:
 
 
 def _made(tensor: Value) -> str | None:
-    node = tensor._node
+    node = node_of(tensor)
     return made_forward(node.op, node.values, node.static, tensor, place_of(tensor))
 
 
 def _on_host(x: Value) -> np.ndarray:
-    x = x._data if isinstance(x, Tensor) else x
-    return to_host(x) if is_on_gpu(x) else np.asarray(x)
+    return to_host(array_of(x))
 
 
 def _works_by_entry(op: Op, values: list[np.ndarray], static: dict[str, Any], out: Any) -> bool:
@@ -167,5 +169,4 @@ def _at(index: tuple[int, ...]) -> str:
 
 
 def _name(op: Op, place: Place | None) -> str:
-    inside = place and not place.layer and place.call not in ("", op.name)
-    return f"{op.name} (inside {place.call})" if place and inside else op.name
+    return f"{op.name} (inside {place.loss})" if place and place.loss else op.name

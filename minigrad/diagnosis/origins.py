@@ -10,7 +10,7 @@ from minigrad.autograd.tensor import Tensor
 NEW_AXIS = "new axis"
 SQUASHINGS = ("softmax", "sigmoid")
 _REMEMBERED = {*SQUASHINGS, "sum"}
-_REARRANGING = {"reshape", "getitem", "transpose", "swapaxes", "astype", "transfer"}
+_REARRANGING = {"reshape", "getitem", "gather", "transpose", "swapaxes", "astype", "transfer"}
 
 
 class Origins:

@@ -8,16 +8,17 @@ import functools
 import linecache
 import os
 import sys
+import weakref
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.graph import Node
+from minigrad import observers
 from minigrad.autograd.op import Value
 
-_DIAGNOSIS = os.path.dirname(__file__) + os.sep
+_WATCHING = (os.path.dirname(__file__) + os.sep, observers.__file__)
 _MINIGRAD = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _AUTOGRAD = _MINIGRAD + "autograd" + os.sep
 _LIBRARIES = (_MINIGRAD, os.path.dirname(np.__file__) + os.sep, contextlib.__file__)
@@ -29,8 +30,9 @@ class Place(NamedTuple):
     code: CodeType
     line: int
     instruction: int  # tells apart two ops on one line
-    call: str  # the library function at work there, such as "cross_entropy"; "" for a bare op
+    in_library: bool  # whether a layer, a loss or the like is at work there, and not a bare op
     layer: str = ""
+    loss: str = ""
 
     @property
     def source(self) -> str:
@@ -45,16 +47,22 @@ class Place(NamedTuple):
         return f"{where}: {self.source}" if self.source else where
 
 
-def here(layer: str = "") -> Place:
+def here(layer: str = "", loss: str = "") -> Place:
     """Return the innermost call that is the student's own."""
-    frame, call = sys._getframe(1), ""
+    frame, in_library = sys._getframe(1), False
     while frame.f_back and not is_students(frame):
         file = frame.f_code.co_filename
-        if file.startswith(_MINIGRAD) and not file.startswith((_AUTOGRAD, _DIAGNOSIS)):
-            name = frame.f_code.co_name
-            call = call if call and name.startswith(("_", "forward")) else name
+        in_library |= file.startswith(_MINIGRAD) and not file.startswith((_AUTOGRAD, *_WATCHING))
         frame = frame.f_back
-    return Place(frame.f_code, frame.f_lineno, frame.f_lasti, call, layer)
+    return Place(frame.f_code, frame.f_lineno, frame.f_lasti, in_library, layer, loss)
+
+
+def is_students_call() -> bool:
+    """Tell whether the student's own code called the function that is being announced."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_WATCHING):
+        frame = frame.f_back
+    return is_students(frame)
 
 
 def is_students(frame: FrameType) -> bool:
@@ -75,21 +83,32 @@ def _file_or_cell(file: str) -> str:
 
 
 @dataclass(slots=True)
-class PlacedNode(Node):
-    """A node that knows where it was made. The knowledge is freed with the graph."""
+class Making:
+    """What is known of how a tensor in a graph was made."""
 
+    tensor: weakref.ref[Any]
     place: Place
     terms: int = 1  # for a running sum: how many terms it has,
     sound_at: int = 0  # and the clock when its graph was last known to be usable
 
-    @classmethod
-    def replacing(cls, tensor: Value, place: Place) -> PlacedNode | None:
-        """Put one in the place of the tensor's node, if it has a node."""
-        if node := tensor._node:
-            tensor._node = cls(node.op, node.inputs, node.values, node.static, node.time, place)
-        return tensor._node
+
+#: By the id of the tensor, because == on Tensors compares entries. It outlasts a block, since the
+#: backward pass may come in the next one.
+_makings: dict[int, Making] = {}
+
+
+def note_making(tensor: Value, place: Place) -> Making:
+    """Remember where a tensor was computed, for as long as it lives."""
+    key, forget = id(tensor), _makings.pop
+    _makings[key] = Making(weakref.ref(tensor, lambda _: forget(key)), place)
+    return _makings[key]
+
+
+def making_of(tensor: Value) -> Making | None:
+    return _makings.get(id(tensor))
 
 
 def place_of(tensor: Value) -> Place | None:
     """Return where a tensor was computed, unless that was outside every block."""
-    return tensor._node.place if isinstance(tensor._node, PlacedNode) else None
+    making = making_of(tensor)
+    return making.place if making else None

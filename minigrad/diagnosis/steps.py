@@ -13,6 +13,7 @@ from minigrad.diagnosis.ledger import Entry, Ledger, fingerprint
 from minigrad.diagnosis.places import Place
 from minigrad.diagnosis.report import Reporter, listing, message
 from minigrad.optim import Optimizer
+from minigrad.optim.parameter_map import active_params
 from minigrad.param import tick
 
 
@@ -54,7 +55,7 @@ def watch_step(
     stepped: list[tuple[Entry, int | None]] = []
     all_by_backward = True
     ledger.in_doubt[place] = []
-    for key, param in opt._params().items():
+    for key, param in active_params(opt).items():
         if keys and key not in keys:
             continue
         _require_finite(key, to_host(param.grad), place)

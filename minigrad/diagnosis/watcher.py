@@ -1,20 +1,20 @@
-"""The `Watcher`: what runs in place of the library's functions within a block.
+"""The `Watcher`: the observer behind `explain`.
 
-Each method is handed the `original` function and its arguments. It calls that, returns its result
-unchanged, and shows the checks what happened.
+Each ``on_`` method lets the announced function run, returns its result unchanged, and shows the
+checks what happened.
 """
 
 from __future__ import annotations
 
 import contextlib
-import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from minigrad import optim
+from minigrad.autograd.graph import node_of
 from minigrad.autograd.op import Op, Value
 from minigrad.autograd.tensor import Tensor
 from minigrad.diagnosis import broadcasting, coverage, logits, nonfinite, running_sums, steps
@@ -22,14 +22,13 @@ from minigrad.diagnosis.guarded import HeldBack
 from minigrad.diagnosis.ledger import open_ledger
 from minigrad.diagnosis.nonfinite import is_finite
 from minigrad.diagnosis.origins import Origins
-from minigrad.diagnosis.places import Place, PlacedNode, here, is_students, place_of
+from minigrad.diagnosis.places import Place, here, is_students_call, note_making, place_of
 from minigrad.diagnosis.report import Reporter, message
 from minigrad.nn import Module
-from minigrad.optim.base import ParameterMap
+from minigrad.observers import Proceed
+from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.slots import Slot
 from minigrad.param import tick
-
-Original = Callable[..., Any]
 
 
 class Watcher:
@@ -43,9 +42,9 @@ class Watcher:
 
         # What is under way. Each of these is set by `_during`, and so is put back on any exit.
         self.paths: dict[int, str] | None = None  # the running model's modules, by id
-        self.layer = ""
+        self.layer = self.loss = ""
         self.backward_at: Place | None = None
-        self.rule_at: Place | None = None  # the forward line of the op whose rule is running
+        self.vjp_at: Place | None = None  # the forward line of the op whose vjp is running
         self.blame: dict[Tensor, str] = {}  # why a tensor's gradient is not finite
         self.held_back: HeldBack | None = None
 
@@ -66,35 +65,42 @@ class Watcher:
 
     # The forward pass
 
-    def apply(
-        self, original: Original, x: Tensor, op: Op, inputs: tuple[Value, ...], static: Any
-    ) -> Tensor:
+    def on_op(self, proceed: Proceed, op: Op, inputs: tuple[Value, ...], static: Any) -> Value:
+        if not any(isinstance(x, Tensor) for x in inputs):
+            return proceed(op, inputs, static)
         with np.errstate(all="ignore"):  # NumPy's own warning would name a line of the library
-            result = original(x, op, inputs, static)
-        place = self.rule_at or here(self.layer)
-        node = PlacedNode.replacing(result, place)
-        if self.rule_at:  # a backward pass that records a graph is judged by its results
+            result = proceed(op, inputs, static)
+        place = self.vjp_at or here(self.layer, self.loss)
+        making = node_of(result) and note_making(result, place)
+        if self.vjp_at:  # a backward pass that records a graph is judged by its results
             return result
 
         if not is_finite(result):
             self._not_finite(result, nonfinite.made_forward(op, inputs, static, result, place))
         broadcasting.check(op, inputs, place, self.origins, self.reporter)
-        logits.check(op, inputs, static, place, self.origins, self.reporter)
-        if node:
+        logits.check_op(op, inputs, static, place, self.origins, self.reporter)
+        if making:
             last_backward = max(self.ledger.last_backward, self.ledger.opened)
-            running_sums.check(result, node, last_backward, self.reporter)
+            running_sums.check(result, making, last_backward, self.reporter)
         self.origins.note(op, inputs, result)
+        return result
+
+    def on_loss(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Value:
+        with self._during(loss=proceed.__name__):
+            result = proceed(*args, **kwargs)
+        scores = args[0] if args else kwargs["input"]
+        logits.check_loss(proceed.__name__, scores, here(), self.origins, self.reporter)
         return result
 
     def _not_finite(self, result: Tensor, made: str | None) -> None:
         if held := self.held_back:
             held.made = held.made or made
-            if result._node and result.size == 1 and np.isnan(result.item()):
+            if node_of(result) and result.size == 1 and np.isnan(result.item()):
                 held.passed_on = held.passed_on or nonfinite.trace_to_source(result)
         elif made:
             raise FloatingPointError(made)
 
-    def call_module(self, original: Original, module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    def on_module(self, proceed: Proceed, module: Module, /, *args: Any, **kwargs: Any) -> Any:
         paths = self.paths
         if paths is None:  # the outermost module
             self._note_inputs([*args, *kwargs.values()])
@@ -107,7 +113,7 @@ class Watcher:
             kind, path = type(module).__name__, paths.get(id(module))
             layer = f"{path!r} ({kind})" if path else kind
         with self._during(paths=paths, layer=layer):
-            return original(module, *args, **kwargs)
+            return proceed(module, *args, **kwargs)
 
     def _meet(self, model: Module) -> dict[int, str]:
         """Learn the names of a model's parameters, and return those of its modules."""
@@ -127,15 +133,15 @@ class Watcher:
 
     # The backward pass
 
-    def backward(self, original: Original, loss: Tensor, gradient: Any = None) -> None:
-        if loss._node and loss.size == 1 and not is_finite(loss):
+    def on_backward(self, proceed: Proceed, loss: Tensor, gradient: Any = None) -> None:
+        if node_of(loss) and loss.size == 1 and not is_finite(loss):
             raise FloatingPointError(nonfinite.trace_to_source(loss))
         with self._during(backward_at=here()):
-            original(loss, gradient)
+            proceed(loss, gradient)
 
-    def backpropagate(
+    def on_backpropagate(
         self,
-        original: Original,
+        proceed: Proceed,
         root: Tensor,
         gradient: Value,
         targets: Collection[Tensor] = (),
@@ -148,7 +154,7 @@ class Watcher:
             raise FloatingPointError(held.made)  # the step is going ahead with it
         backward_at = self.backward_at
         with self._during(blame={}, backward_at=None), np.errstate(all="ignore"):
-            gradients = original(root, gradient, targets, create_graph)
+            gradients = proceed(root, gradient, targets, create_graph)
             # Only now is it a fault: relu, say, may have dropped an infinite gradient on the way.
             for x, g in gradients.items():
                 is_wanted = x in targets if targets else x.is_leaf
@@ -160,12 +166,11 @@ class Watcher:
             steps.note_backward(self.ledger, gradients, backward_at)
         return gradients
 
-    def pull_back(
-        self, original: Original, tensor: Tensor, g: Value, *args: Any, **kwargs: Any
-    ) -> list[tuple[Tensor, Value]]:
-        with self._during(rule_at=place_of(tensor) or here()):
-            shares = original(tensor, g, *args, **kwargs)
-        for x, share in shares:
+    def on_vjp(self, proceed: Proceed, tensor: Tensor, g: Value, *options: Any) -> Any:
+        with self._during(vjp_at=place_of(tensor) or here()):
+            shares = proceed(tensor, g, *options)
+        for i, share, _ in shares:
+            x = node_of(tensor).inputs[i]
             if x not in self.blame and not is_finite(share):
                 if is_finite(g):
                     self.blame[x] = nonfinite.made_backward(tensor, g, share)
@@ -173,33 +178,31 @@ class Watcher:
                     self.blame[x] = self.blame.get(tensor) or _unblamed()
         return shares
 
-    def read_grad(self, original: Original, tensor: Tensor) -> Any:
-        if is_students(sys._getframe(2)):  # past this frame and the seam's
+    def on_read_grad(self, proceed: Proceed, tensor: Tensor) -> Any:
+        if is_students_call():
             self._note_inputs([tensor])
-        return original(tensor)
+        return proceed(tensor)
 
     # The optimizers
 
-    def hold(self, original: Original, slot: Slot) -> None:
-        original(slot)
-        self.ledger.held.add(slot.param)
+    def on_hold(self, proceed: Proceed, slots: Collection[Slot]) -> None:
+        proceed(slots)
+        self.ledger.held.update(slot.param for slot in slots)
 
-    def zero_grad(self, original: Original, *args: Any, **kwargs: Any) -> None:
-        original(*args, **kwargs)
+    def on_zero_grad(self, proceed: Proceed, *args: Any, **kwargs: Any) -> None:
+        proceed(*args, **kwargs)
         self.ledger.last_zeroing = tick(), here()
 
-    def step(self, original: Original, opt: optim.Optimizer, *keys: str) -> None:
-        steps.watch_step(
-            self.ledger, opt, keys, lambda: original(opt, *keys), here(), self.reporter
-        )
+    def on_step(self, proceed: Proceed, opt: optim.Optimizer, *keys: str) -> None:
+        steps.watch_step(self.ledger, opt, keys, lambda: proceed(opt, *keys), here(), self.reporter)
 
-    def guarded_step(
-        self, original: Original, opt: ParameterMap, /, *args: Any, **kwargs: Any
+    def on_guarded_step(
+        self, proceed: Proceed, opt: BaseOptimizer, /, *args: Any, **kwargs: Any
     ) -> Any:
         held_back = HeldBack(opt)
         try:
             with self._during(held_back=held_back):
-                return original(opt, *args, **kwargs)
+                return proceed(opt, *args, **kwargs)
         except (optim.NaNLoss, optim.NaNConstraint) as error:
             held_back.raise_explained(error)
             raise
@@ -207,7 +210,7 @@ class Watcher:
 
 def _unblamed() -> str:
     return message(
-        "A gradient is not finite, though no rule made it so.",
+        "A gradient is not finite, though no vjp made it so.",
         here(),
         "Either the gradient= passed in was not finite, or a sum of gradients overflowed.",
     )

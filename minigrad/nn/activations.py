@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from minigrad.arguments import real
 from minigrad.autograd import activations, elementwise, reductions
-from minigrad.autograd.op import Value, array_like
+from minigrad.autograd.op import Value, as_array
 from minigrad.nn.module import Module
 
 
@@ -75,7 +75,7 @@ class Softplus(Module):
     def forward(self, x: Value) -> Value:
         if self.beta == 1:
             return activations.softplus(x)
-        return activations.softplus(array_like(x) * self.beta) / self.beta
+        return activations.softplus(as_array(x) * self.beta) / self.beta
 
 
 class Softmax(Module):

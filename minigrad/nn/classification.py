@@ -6,13 +6,17 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.arguments import real
-from minigrad.autograd.op import Value, op
+from minigrad.autograd.elementwise import where
+from minigrad.autograd.op import Value, array_of, as_floats, op, require
 from minigrad.autograd.reductions import log_softmax
+from minigrad.autograd.tensor import match_type_and_device
 from minigrad.devices import Array
-from minigrad.nn.inputs import array_of, floats, indices, like
-from minigrad.nn.losses import alongside, reduce, require_probabilities, times
+from minigrad.nn.checks import first_bad, require_distributions
+from minigrad.nn.losses import as_target, reduce, times
+from minigrad.observers import announces
 
 
+@announces("loss")
 def cross_entropy(
     input: Value,
     target: Value,
@@ -48,26 +52,24 @@ def cross_entropy(
     >>> loss.item(), logits.grad
     (1000.0, array([[ 1., -1.,  0.]]))
     """
-    input = floats(input)
-    shape = input.shape
-    axis = _class_axis("cross_entropy", shape)
+    name, input, labels = "cross_entropy", as_floats(input), array_of(target)
+    axis = _class_axis(name, input.shape)
     log_probs = log_softmax(input, axis=axis)
-    if label_smoothing != 0:
-        label_smoothing = real("cross_entropy's label_smoothing", label_smoothing, 0, 1)
-    labels = array_of(target)
-    if labels.shape != shape:
-        return _of_labels(
-            "cross_entropy", log_probs, labels, weight, ignore_index, reduction, label_smoothing
-        )
+    smoothing = label_smoothing and real(f"{name}'s label_smoothing", label_smoothing, 0, 1)
+    if labels.shape != input.shape:
+        return _of_labels(name, log_probs, labels, weight, ignore_index, reduction, smoothing)
+
     if ignore_index is not None:
         raise ValueError("cross_entropy's ignore_index needs labels, not class probabilities")
-    p = alongside(target, input)
-    _require_distributions(array_of(p), axis)
-    p = (1 - label_smoothing) * p + label_smoothing / shape[axis]
-    p = p * _class_weights("cross_entropy", weight, log_probs)
+    p = as_target(target, input)
+    require_distributions(p, axis)
+    p = (1 - smoothing) * p + smoothing / input.shape[axis]
+    if weight is not None:
+        p = p * _class_weights(name, weight, input).reshape(-1, *[1] * (input.ndim - 2))
     return reduce(-times(p, log_probs).sum(axis=axis), reduction)
 
 
+@announces("loss")
 def nll_loss(
     input: Value,
     target: Value,
@@ -85,20 +87,20 @@ def nll_loss(
     >>> nn.nll_loss(mg.Tensor([[-0.1, -2.4], [-1.6, -0.2]]), [1, 0])
     Tensor(2.)
     """
-    labels = array_of(target)
-    return _of_labels("nll_loss", floats(input), labels, weight, ignore_index, reduction, 0.0)
+    input, labels = as_floats(input), array_of(target)
+    _class_axis("nll_loss", input.shape)
+    return _of_labels("nll_loss", input, labels, weight, ignore_index, reduction, 0.0)
 
 
-def _nll_vjp(g: Value, out: Value, log_probs: Value, picks: Array, count: int) -> Value:
-    slopes = np.zeros_like(picks, dtype=g.dtype, shape=log_probs.size)
-    slopes[picks] = -1 / count
-    return g * slopes.reshape(log_probs.shape)
+def _surprise_vjp(g: Value, out: Value, log_probs: Value, labels: Value) -> Value:
+    is_label = labels[:, None] == np.arange(log_probs.shape[1], like=labels)
+    return np.where(is_label, -g[:, None], 0)
 
 
-@op(_nll_vjp)
-def _nll(log_probs: Value, picks: Array, count: int) -> Value:
-    """Return -Σ log_probs[picks] / count, where `picks` are distinct places in the flat array."""
-    return log_probs.take(picks).sum() / -count
+@op(_surprise_vjp, None)
+def _surprise(log_probs: Value, labels: Value) -> Value:
+    """Return -ln p of each row's own class."""
+    return -log_probs[np.arange(len(labels), like=labels), labels]
 
 
 def _of_labels(
@@ -110,37 +112,63 @@ def _of_labels(
     reduction: str,
     smoothing: float,
 ) -> Value:
-    shape, labels = log_probs.shape, devices.to_host(labels)
-    axis = _class_axis(name, shape)
+    """Check the labels, move them to the device, and pick out each one's log-probability."""
+    if log_probs.ndim != 2 or labels.shape != log_probs.shape[:1]:
+        rows = _as_rows(name, log_probs, labels)
+        losses = _of_labels(name, rows, labels.ravel(), weight, ignore_index, reduction, smoothing)
+        return losses.reshape(labels.shape) if reduction == "none" else losses
+
+    shares = None  # how much each sample counts in the mean, unless all count as 1
+    if ignore_index is not None:  # such a sample gets class 0, no loss and no share
+        kept = labels != ignore_index
+        labels = np.where(kept, labels, np.zeros_like(labels))
+        shares = match_type_and_device(kept, log_probs)
+        log_probs = where(shares[:, None] != 0, log_probs, 0)
+    labels = checked_indices(labels, log_probs.shape[1], name, "label")
+    labels = devices.to_device(labels, devices.device_of(array_of(log_probs)))
+
+    losses = _surprise(log_probs, labels)
+    if weight is not None:
+        weight = _class_weights(name, weight, log_probs)
+        shares = weight[labels] if shares is None else shares * weight[labels]
+        losses = times(shares, losses)
+    if smoothing:
+        every_class = log_probs if weight is None else times(weight, log_probs)
+        losses = times(1 - smoothing, losses) - smoothing * every_class.mean(axis=1)
+    return reduce(losses, reduction, None if shares is None else shares.sum())
+
+
+def _as_rows(name: str, scores: Value, labels: Array) -> Value:
+    """Rearrange scores of shape (C,) or (N, C, ...) into one row for each label."""
+    shape, axis = scores.shape, _class_axis(name, scores.shape)
     if labels.shape != shape[:axis] + shape[axis + 1 :]:
         raise ValueError(
             f"{name} got an input of shape {shape} and labels of shape {labels.shape}. With the "
             f"classes along axis {axis}, the labels need shape {shape[:axis] + shape[axis + 1 :]}."
         )
-    plain = weight is None and ignore_index is None and not smoothing
-    if plain and reduction == "mean" and len(shape) == 2 and shape[0]:  # the everyday case
-        picks = devices.beside(_flat_places(name, labels, shape), array_of(log_probs))
-        return _nll(log_probs, picks=picks, count=shape[0])
-
-    # In general a label stands for class probabilities: 1 for its class and 0 for the others.
-    classes, labels = shape[axis], np.expand_dims(labels, axis)
-    kept = labels != ignore_index
-    labels = indices(np.where(kept, labels, np.zeros_like(labels)), classes, name, "label")
-    one_hot = kept & (labels == np.arange(classes).reshape(_along_classes(shape)))
-    p = like((1 - smoothing) * one_hot + smoothing / classes * kept, log_probs)
-    weights = _class_weights(name, weight, log_probs)
-    count = (like(one_hot, log_probs) * weights).sum()
-    return reduce(-times(p * weights, log_probs).sum(axis=axis), reduction, count)
+    classes_last = (*range(axis), *range(axis + 1, len(shape)), axis)
+    return scores.transpose(classes_last).reshape(labels.size, shape[axis])
 
 
-def _flat_places(name: str, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Find each row's label in the flattened input. NumPy checks the range on the way."""
-    rows = np.arange(shape[0])
-    try:
-        return np.ravel_multi_index((rows, labels), shape)
-    except (TypeError, ValueError):  # whole floats, or a bad label that `indices` will name
-        pass
-    return rows * shape[1] + indices(labels, shape[1], name, "label")
+def checked_indices(values: Array, count: int, who: str, what: str) -> Array:
+    """Return `values` as integers, each from 0 to ``count - 1``, or name one that is not."""
+    if values.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{who} got the {what} {values.ravel()[:1].tolist()} of type {values.dtype}, but needs "
+            "whole numbers. np.unique(values, return_inverse=True) numbers a set of names."
+        )
+
+    def error(values: Array, good: Array) -> Exception:
+        return ValueError(
+            f"{who} got the {what} {first_bad(values, good)}, but each must be a whole number "
+            f"from 0 to {count - 1}"
+        )
+
+    good = (values >= 0) & (values < count)
+    if values.dtype.kind == "f":
+        good = good & (values == np.floor(values))
+    require(good, error, values, good)
+    return values.astype(np.intp, copy=False)
 
 
 def _class_axis(name: str, shape: tuple[int, ...]) -> int:
@@ -150,31 +178,11 @@ def _class_axis(name: str, shape: tuple[int, ...]) -> int:
     return axis
 
 
-def _along_classes(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return the shape in which one number for each class broadcasts against `shape`."""
-    return (-1, *[1] * (len(shape) - 2))
-
-
-def _class_weights(name: str, weight: Value, log_probs: Value) -> Value:
-    if weight is None:
-        return 1
-    weight, shape = alongside(weight, log_probs), log_probs.shape
-    if weight.shape != (shape[_class_axis(name, shape)],):
+def _class_weights(name: str, weight: Value, scores: Value) -> Value:
+    weight = as_target(weight, scores)
+    if weight.shape != (scores.shape[_class_axis(name, scores.shape)],):
         raise ValueError(
-            f"{name} got an input of shape {shape} and a weight of shape {weight.shape}, "
+            f"{name} got an input of shape {scores.shape} and a weight of shape {weight.shape}, "
             "but needs one weight for each class"
         )
-    return weight.reshape(_along_classes(shape))
-
-
-def _require_distributions(p: Array, axis: int) -> None:
-    hint = f". A target of the input's shape, {p.shape}, is read as class probabilities."
-    require_probabilities("cross_entropy", "target", p, hint)
-    totals = devices.to_host(p.sum(axis=axis))
-    wrong = np.abs(totals - 1) > 0.02  # room for probabilities that were rounded
-    if wrong.any():
-        raise ValueError(
-            f"cross_entropy's target must sum to 1 along axis {axis}, but one sum is "
-            f"{totals[wrong][0]:.6g}{hint} For yes-or-no targets, use "
-            "binary_cross_entropy_with_logits."
-        )
+    return weight

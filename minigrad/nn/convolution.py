@@ -10,8 +10,9 @@ import numpy as np
 from minigrad.arguments import flag, per_axis, whole
 from minigrad.autograd.op import Value, op
 from minigrad.autograd.shapes import pad
+from minigrad.autograd.tensor import match_type_and_device
 from minigrad.nn import init
-from minigrad.nn.inputs import like, shape_error
+from minigrad.nn.checks import shape_error
 from minigrad.nn.module import Module
 from minigrad.nn.windows import Window, batch_first, batch_last, require_fit, unfold
 
@@ -22,7 +23,7 @@ _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "c
 
 
 # Seen as matrices, one for each group of channels, a convolution is output = filters @ columns.
-# The rules are those of that product. One op has far less upkeep than a chain of reshapes.
+# The vjps are those of that product. As one op, it takes less time than a chain of reshapes.
 
 
 def _filters(weight: Value, groups: int) -> Value:
@@ -107,7 +108,7 @@ class _Convolution(Module):
         self.weight, self.bias = init.weight_and_bias(shape, flag(f"{its} bias", bias), dtype)
 
     def forward(self, x: Value) -> Value:
-        x, window, axes = like(x, self.weight), self._window(), len(self._axes)
+        x, window, axes = match_type_and_device(x, self.weight), self._window(), len(self._axes)
         if x.ndim not in (axes + 1, axes + 2) or x.shape[-axes - 1] != self.in_channels:
             raise shape_error(self, x.shape, "batch", self.in_channels, *self._axes)
         require_fit(self, window, x.shape)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from minigrad.arguments import real
-from minigrad.autograd.op import Value
-from minigrad.nn.inputs import floats, like
+from minigrad.autograd.op import Value, as_floats
+from minigrad.autograd.tensor import match_type_and_device
 from minigrad.nn.module import Module
-from minigrad.random import generator
+from minigrad.random import draw
 
 
 class Dropout(Module):
@@ -26,10 +26,9 @@ class Dropout(Module):
     def forward(self, x: Value) -> Value:
         if not self.training or self.p == 0:
             return x
-        x = floats(x)
-        # Drawn on the host, so that one seed gives the same masks on either device.
-        kept = generator.random(x.shape) >= self.p
-        return x * (like(kept, x) * (1 / (1 - self.p) if self.p < 1 else 0))
+        x = as_floats(x)
+        kept = draw("random", x.shape) >= self.p  # each draw is uniform from 0 to 1
+        return x * (match_type_and_device(kept, x) * (1 / (1 - self.p) if self.p < 1 else 0))
 
     def extra_repr(self) -> str:
         return f"p={self.p}"

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import devices
 from minigrad.arguments import whole
-from minigrad.autograd.elementwise import where
-from minigrad.autograd.op import Value
+from minigrad.autograd.elementwise import to_device, where
+from minigrad.autograd.op import Value, array_of
 from minigrad.nn import init
-from minigrad.nn.inputs import indices
+from minigrad.nn.classification import checked_indices
 from minigrad.nn.module import Module
 
 
@@ -53,9 +52,9 @@ class Embedding(Module):
         self.padding_idx = padding_idx
 
     def forward(self, x: Value) -> Value:
-        rows = indices(x, self.num_embeddings, "Embedding", "index")
+        rows = checked_indices(array_of(x), self.num_embeddings, "Embedding", "index")
+        rows = to_device(rows, self.weight.device)
         vectors = self.weight[rows]
         if self.padding_idx is None:
             return vectors
-        padding = devices.beside(rows[..., None] == self.padding_idx, self.weight.data)
-        return where(padding, self.weight.data[self.padding_idx], vectors)
+        return where(rows[..., None] == self.padding_idx, vectors.detach(), vectors)

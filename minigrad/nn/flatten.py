@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from minigrad.autograd.op import Value, array_like
+from minigrad.autograd.op import Value, as_array
 from minigrad.nn.module import Module
 
 
@@ -21,7 +21,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Value) -> Value:
-        x = array_like(x)
+        x = as_array(x)
         shape = x.shape
         start, end = (i + len(shape) if i < 0 else i for i in (self.start_dim, self.end_dim))
         if not 0 <= start <= end < len(shape):

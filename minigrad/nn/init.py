@@ -21,7 +21,7 @@ import numpy as np
 
 from minigrad.arguments import real
 from minigrad.autograd.tensor import Tensor
-from minigrad.random import generator
+from minigrad.random import draw
 
 __all__ = [
     "calculate_gain",
@@ -55,13 +55,13 @@ def ones_(tensor: Tensor) -> Tensor:
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Draw uniformly from `a` to `b`."""
     a = real("uniform_'s a", a)
-    return _fill(tensor, generator.uniform(a, real("uniform_'s b", b, a), np.shape(tensor)))
+    return _fill(tensor, draw("uniform", a, real("uniform_'s b", b, a), np.shape(tensor)))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draw from a normal distribution."""
     mean, std = real("normal_'s mean", mean), real("normal_'s std", std, 0)
-    return _fill(tensor, generator.normal(mean, std, np.shape(tensor)))
+    return _fill(tensor, draw("normal", mean, std, np.shape(tensor)))
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:

@@ -8,8 +8,9 @@ import numpy as np
 
 from minigrad.arguments import flag, whole
 from minigrad.autograd.op import Value, op
+from minigrad.autograd.tensor import match_type_and_device
 from minigrad.nn import init
-from minigrad.nn.inputs import like, shape_error
+from minigrad.nn.checks import shape_error
 from minigrad.nn.module import Module
 
 
@@ -19,7 +20,7 @@ from minigrad.nn.module import Module
     lambda g, out, x, weight, bias: g.sum(axis=0),
 )
 def linear(x: Value, weight: Value, bias: Value) -> Value:
-    """Return x·Wᵀ + b for a matrix `x`. One op does the work of three, at a third of the upkeep."""
+    """Return x·Wᵀ + b for a matrix `x`. As one op, it takes less time than three."""
     return x @ weight.T + bias
 
 
@@ -51,7 +52,7 @@ class Linear(Module):
         self.weight, self.bias = init.weight_and_bias(shape, flag("Linear's bias", bias), dtype)
 
     def forward(self, x: Value) -> Value:
-        x = like(x, self.weight)
+        x = match_type_and_device(x, self.weight)
         shape = x.shape
         if not shape or shape[-1] != self.in_features:
             raise shape_error(self, shape, "...", self.in_features)

@@ -12,11 +12,13 @@ from minigrad import devices
 from minigrad.autograd import elementwise
 from minigrad.autograd.activations import softplus
 from minigrad.autograd.elementwise import where
-from minigrad.autograd.op import Value, op
-from minigrad.autograd.tensor import Tensor
-from minigrad.nn.inputs import array_of, floats, like
+from minigrad.autograd.op import Value, as_floats, op, require
+from minigrad.autograd.tensor import Tensor, match_type_and_device
+from minigrad.nn.checks import require_probabilities
+from minigrad.observers import announces
 
 
+@announces("loss")
 def mse_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
     """Return the squared error, (input - target)².
 
@@ -29,6 +31,7 @@ def mse_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
     return reduce(elementwise.square(input - target), reduction)
 
 
+@announces("loss")
 def l1_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
     """Return the absolute error, abs(input - target)."""
     input, target = paired("l1_loss", input, target)
@@ -46,6 +49,7 @@ def _log_loss(p: Value, y: Value) -> Value:
         return -y * np.maximum(np.log(p), -100) - (1 - y) * np.maximum(np.log1p(-p), -100)
 
 
+@announces("loss")
 def binary_cross_entropy(
     input: Value, target: Value, weight: Value = None, *, reduction: str = "mean"
 ) -> Value:
@@ -61,6 +65,7 @@ def binary_cross_entropy(
     return reduce(_weighted(name, _log_loss(p, y), weight), reduction)
 
 
+@announces("loss")
 def binary_cross_entropy_with_logits(
     input: Value,
     target: Value,
@@ -86,6 +91,7 @@ def binary_cross_entropy_with_logits(
     return reduce(_weighted(name, losses, weight), reduction)
 
 
+@announces("loss")
 def kl_div(
     input: Value, target: Value, *, reduction: str = "mean", log_target: bool = False
 ) -> Value:
@@ -122,8 +128,8 @@ def kl_div(
 
 def paired(name: str, input: Value, target: Value) -> tuple[Value, Value]:
     """Return both as floats on one device, and refuse shapes that NumPy would broadcast."""
-    input = floats(input)
-    target = alongside(target, input)
+    input = as_floats(input)
+    target = as_target(target, input)
     if input.shape != target.shape:
         same_size = input.size == target.size
         raise ValueError(
@@ -133,16 +139,17 @@ def paired(name: str, input: Value, target: Value) -> tuple[Value, Value]:
     return input, target
 
 
-def alongside(x: Value, input: Value) -> Value:
-    """As `like`, but move a Tensor too."""
+def as_target(x: Value, input: Value) -> Value:
+    """Ready a target or a weight for use with `input`. Even a Tensor is moved to its device."""
     if isinstance(x, Tensor):
         x = x.to(devices.device_of(input))
-    return like(x, input)
+    return match_type_and_device(x, input)
 
 
+@op(lambda g, out, p, x: g * where((p == 0) & np.isinf(x), 0, x), lambda g, out, p, x: g * p)
 def times(p: Value, x: Value) -> Value:
     """Return p·x, with 0·∞ = 0: an outcome of probability 0 costs nothing."""
-    return p * where((p == 0) & np.isinf(array_of(x)), 0, x)
+    return p * np.where((p == 0) & np.isinf(x), 0, x)
 
 
 def reduce(losses: Value, reduction: str, count: Value = None) -> Value:
@@ -153,28 +160,22 @@ def reduce(losses: Value, reduction: str, count: Value = None) -> Value:
         return losses.sum()
     if reduction != "mean":
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    count = losses.size if count is None else count
-    if count == 0:
-        raise ValueError(
-            f"there is no mean of these losses, of shape {losses.shape}: the batch is empty, or "
+
+    def error() -> Exception:
+        return ValueError(
+            f"there is no mean of these losses, of shape {shape}: the batch is empty, or "
             "every label is ignored or has weight 0. Skip the batch, or use reduction='sum'."
         )
-    return losses.sum() / count
 
-
-def require_probabilities(name: str, what: str, p: Value, hint: str = "") -> None:
-    """Refuse values outside [0, 1]. NaN passes, to show in the loss as it does in any other."""
-    values = array_of(p)
-    outside = (values < 0) | (values > 1)
-    if outside.any():
-        first = devices.to_host(values)[devices.to_host(outside)][0]
-        raise ValueError(f"{name}'s {what} must lie from 0 to 1, but holds {first!s}{hint}")
+    shape = losses.shape
+    require((losses.size if count is None else count) != 0, error)
+    return losses.mean() if count is None else losses.sum() / count
 
 
 def _weighted(name: str, x: Value, weight: Value) -> Value:
     if weight is None:
         return x
-    weight = alongside(weight, x)
+    weight = as_target(weight, x)
     lengths = zip(weight.shape[::-1], x.shape[::-1], strict=False)
     if weight.ndim > x.ndim or any(n not in (1, m) for n, m in lengths):
         raise ValueError(

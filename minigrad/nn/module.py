@@ -11,11 +11,14 @@ import numpy as np
 from minigrad import devices
 from minigrad.arguments import flag
 from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor
+from minigrad.autograd.tensor import Tensor, existing_param, move
 from minigrad.nn import state
+from minigrad.nn.hooks import ForwardHook, HookHandle
+from minigrad.observers import announces
+from minigrad.saving import Saveable
 
 
-class Module:
+class Module(Saveable):
     """The base class of layers and models. Store the parts as attributes, and define `forward`.
 
     A *parameter* is a leaf Tensor of floats, held in an attribute or in a list, tuple or dict
@@ -37,14 +40,42 @@ class Module:
 
     #: Whether the module is in training mode. See `train` and `eval`.
     training: bool = True
+    _forward_hooks: tuple[HookHandle, ...] = ()
     _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether `state_dict` includes it
 
     def forward(self, *args: Any, **kwargs: Any) -> Value:
         """Compute the output. Call the module itself, as ``model(x)``, to run this."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
+    @announces("module")
     def __call__(self, *args: Any, **kwargs: Any) -> Value:
-        return self.forward(*args, **kwargs)
+        output = self.forward(*args, **kwargs)
+        for handle in self._forward_hooks:
+            replacement = handle.hook(self, args, output)
+            output = output if replacement is None else replacement
+        return output
+
+    def register_forward_hook(self, hook: ForwardHook) -> HookHandle:
+        """Call ``hook(module, inputs, output)`` after each call of this module.
+
+        Parameters
+        ----------
+        hook : function
+            `inputs` is the tuple of positional arguments. If the hook returns anything but None,
+            that replaces the output. Hooks run in the order in which they were registered.
+
+        Returns
+        -------
+        A handle. Its ``remove()`` takes the hook away, and so does leaving ``with handle:``.
+
+        Examples
+        --------
+        >>> model = nn.MLP(4, 8, 2)
+        >>> with model[1].register_forward_hook(lambda module, inputs, out: print(out.shape)):
+        ...     scores = model(np.ones((5, 4)))
+        (5, 8)
+        """
+        return HookHandle(self, hook)
 
     # What a module holds
 
@@ -120,10 +151,11 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
+    @announces("zero_grad")
     def zero_grad(self) -> None:
         """Set every parameter's gradient to 0."""
         for parameter in self.parameters():
-            if parameter._param is not None:
+            if existing_param(parameter) is not None:
                 parameter.grad = 0
 
     def to(self, device: str) -> Self:
@@ -132,13 +164,7 @@ class Module:
         Make the optimizer afterwards. If any tensor cannot be moved, none is.
         """
         devices.check_device(device)
-        moves = []
-        for _, tensor in _each_once(_walk(self), Tensor):
-            if tensor.device != device:
-                grad = None if tensor._param is None else devices.to_device(tensor.grad, device)
-                moves.append((tensor, devices.to_device(tensor.data, device), grad))
-        for tensor, data, grad in moves:
-            tensor._move(data, grad)
+        move([t for _, t in _each_once(_walk(self), Tensor) if t.device != device], device)
         return self
 
     # Saving and loading

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.arguments import flag, per_axis, real, whole
-from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor
+from minigrad.autograd.graph import no_grad
+from minigrad.autograd.op import Value, as_floats
+from minigrad.autograd.tensor import Tensor, match_type_and_device
 from minigrad.nn import init
-from minigrad.nn.inputs import array_of, floats, like, shape_error
+from minigrad.nn.checks import shape_error
 from minigrad.nn.module import Module
 
 
@@ -72,7 +73,7 @@ class BatchNorm1d(Module):
 
     def forward(self, x: Value) -> Value:
         own = self.running_mean if self.weight is None else self.weight
-        x = floats(x) if own is None else like(x, own)
+        x = as_floats(x) if own is None else match_type_and_device(x, own)
         if x.ndim not in (2, 3) or x.shape[1] != self.num_features:
             length = ["length"] if x.ndim > 2 else []
             raise shape_error(self, x.shape, "batch", self.num_features, *length)
@@ -86,23 +87,25 @@ class BatchNorm1d(Module):
                     "of each feature. Call model.eval() to predict, or drop a last batch of one."
                 )
             mean, deviation, variance = _moments(x, (0,) if x.ndim == 2 else (0, 2))
-        else:  # `.data`, so that training on does not spoil this graph
-            deviation = x - self.running_mean.data.reshape(per_feature)
-            variance = self.running_var.data.reshape(per_feature)
+        else:  # copies, so that this graph can still be used after more training
+            deviation = x - self.running_mean.detach().reshape(per_feature)
+            variance = self.running_var.detach().reshape(per_feature)
 
         y = deviation / np.sqrt(variance + self.eps)
         if self.weight is not None and self.bias is not None:
             y = y * self.weight.reshape(per_feature) + self.bias.reshape(per_feature)
         if self.training and self.track_running_stats:
-            # The batch is a sample of the data, so the variance gets Bessel's correction.
-            self._track(array_of(mean).ravel(), array_of(variance).ravel() * (count / (count - 1)))
+            self._track(mean.flatten(), variance.flatten(), count)
         return y
 
-    def _track(self, mean: Value, variance: Value) -> None:
-        self.num_batches_tracked.data += 1
-        share = 1 / self.num_batches_tracked.item() if self.momentum is None else self.momentum
-        self.running_mean.data = (1 - share) * self.running_mean.data + share * mean
-        self.running_var.data = (1 - share) * self.running_var.data + share * variance
+    @no_grad()
+    def _track(self, mean: Value, variance: Value, count: int) -> None:
+        """Move the running averages towards this batch's figures."""
+        variance = variance * (count / (count - 1))  # Bessel's correction: a batch is a sample
+        self.num_batches_tracked.data = batches = self.num_batches_tracked + 1
+        share = 1 / batches.astype(mean.dtype) if self.momentum is None else self.momentum
+        self.running_mean.data = (1 - share) * self.running_mean + share * mean
+        self.running_var.data = (1 - share) * self.running_var + share * variance
 
 
 class LayerNorm(Module):
@@ -145,7 +148,7 @@ class LayerNorm(Module):
         self.bias = init.parameter("bias", shape, dtype) if bias else None
 
     def forward(self, x: Value) -> Value:
-        x = floats(x) if self.weight is None else like(x, self.weight)
+        x = as_floats(x) if self.weight is None else match_type_and_device(x, self.weight)
         axes = len(self.normalized_shape)
         if x.shape[-axes:] != self.normalized_shape:
             raise shape_error(self, x.shape, "...", *self.normalized_shape)

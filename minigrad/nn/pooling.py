@@ -7,9 +7,10 @@ import numpy as np
 from minigrad import devices
 from minigrad.arguments import flag, per_axis, whole
 from minigrad.autograd.elementwise import where
-from minigrad.autograd.op import Value, op
+from minigrad.autograd.op import Value, as_floats, op
+from minigrad.autograd.tensor import match_type_and_device
+from minigrad.nn.checks import shape_error
 from minigrad.nn.convolution import Size
-from minigrad.nn.inputs import floats, like, shape_error
 from minigrad.nn.module import Module
 from minigrad.nn.windows import Window, batch_first, require_fit, unfold
 
@@ -31,7 +32,7 @@ class _Pool2d(Module):
             )
 
     def forward(self, x: Value) -> Value:
-        x = floats(x)
+        x = as_floats(x)
         if x.ndim not in (3, 4):
             raise shape_error(self, x.shape, "batch", "channels", "height", "width")
         window = self._window(x.shape[-2:])
@@ -55,7 +56,7 @@ class _Pool2d(Module):
 
 
 def _window_max_vjp(g: Value, out: Value, windows: Value) -> Value:
-    entries = devices.beside(np.arange(windows.shape[1]), windows)
+    entries = devices.to_device(np.arange(windows.shape[1]), devices.device_of(windows))
     first = windows.argmax(axis=1, keepdims=True)
     return where(first == entries.reshape(-1, 1, 1, 1), g[:, None], 0)
 
@@ -136,7 +137,9 @@ class AvgPool2d(_Pool2d):
 
     def _pool(self, x: Value, window: Window) -> Value:
         sums = unfold(x, window=window, fill=0).sum(axis=1)
-        return sums / (self.divisor_override or like(self._counts(x.shape[2:], window), x))
+        return sums / (
+            self.divisor_override or match_type_and_device(self._counts(x.shape[2:], window), x)
+        )
 
     def _counts(self, lengths: tuple[int, ...], window: Window) -> np.ndarray:
         """Count each window's entries, by pooling an image that is 1 wherever an entry counts."""

@@ -18,10 +18,6 @@ import numpy as np
 from minigrad import devices
 from minigrad.autograd.op import Value, op
 
-# A step frees megabytes of windows. glibc's allocator would return them to the system, and the next
-# step would pay to get each page back. Once it has seen one large block freed, it keeps them.
-np.empty(16 * 2**20, np.uint8)
-
 
 class Window(NamedTuple):
     """How a window slides. Each field has an entry for each spatial axis."""
@@ -71,10 +67,11 @@ def unfold(x: Value, window: Window, fill: float) -> Value:
     The padding holds `fill`.
     """
     batch, channels, route = x.shape[0], x.shape[1], route_of(window, x.shape[2:])
-    xp = devices.array_module(x)
-    padded = xp.full((channels, *route.padded, batch), fill, x.dtype)
+    padded = devices.full((channels, *route.padded, batch), fill, like=x)
     padded[:, *route.inside] = batch_last(x)
-    windows = xp.empty((channels, len(route.taps), *route.positions, batch), x.dtype)
+    windows = np.empty_like(
+        x, shape=(channels, len(route.taps), *route.positions, batch), order="C"
+    )
     for i, tap in enumerate(route.taps):
         windows[:, i] = padded[:, *tap]
     return windows
@@ -84,7 +81,7 @@ def unfold(x: Value, window: Window, fill: float) -> Value:
 def fold(windows: Value, window: Window, lengths: tuple[int, ...]) -> Value:
     """Put the entries back where `unfold` found them, and add up those that overlap."""
     channels, batch, route = windows.shape[0], windows.shape[-1], route_of(window, lengths)
-    padded = devices.array_module(windows).zeros((channels, *route.padded, batch), windows.dtype)
+    padded = devices.full((channels, *route.padded, batch), 0, like=windows)
     for i, tap in enumerate(route.taps):
         padded[:, *tap] += windows[:, i]
     return batch_first(padded[:, *route.inside])

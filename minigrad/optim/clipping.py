@@ -96,7 +96,8 @@ def _norm(grads: list[Array], p: float) -> float:
 
 def _on_host(values: list[Array]) -> np.ndarray:
     """Fetch one number from each gradient in a single copy, since each copy waits for the GPU."""
-    return devices.to_host(np.stack([devices.beside(value, values[0]) for value in values]))
+    device = devices.device_of(values[0])
+    return devices.to_host(np.stack([devices.to_device(value, device) for value in values]))
 
 
 def _gradients(parameters: Any) -> list[Array]:

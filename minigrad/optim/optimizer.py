@@ -4,24 +4,44 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
 from minigrad.kernels import rules
 from minigrad.kernels.fusion import Update
-from minigrad.optim.base import ParameterMap
+from minigrad.observers import announces
+from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.errors import NaNLoss
 from minigrad.optim.hyperparameters import Flag, Hyperparameter
 from minigrad.optim.penalties import OptionalPenalty, Penalty
 from minigrad.optim.slots import Params, Slot
-from minigrad.param import tick
+from minigrad.param import Param, mark_written, rearranged_at
 
 Logger = Callable[[dict[str, float]], object]
 Converted = TypeVar("Converted", bound="Optimizer")
 
 
-class Optimizer(ParameterMap):
+class Group(NamedTuple):
+    """Parameters that one launch of a kernel updates."""
+
+    slots: list[Slot]
+    params: list[Param]
+    launch: kernels.Launch
+
+
+class Plan(NamedTuple):
+    """How to take a step."""
+
+    update: Update
+    groups: list[Group]
+    made_for: tuple[Any, ...]
+
+
+WHOLE_PLAN = "plan"  # its key among the launches, with which it is dropped
+
+
+class Optimizer(BaseOptimizer):
     """The base of first-order optimizers, the built-in ones and your own.
 
     A subclass defines ``rule(p, g, <state>, *, <coefficients>)`` for a single weight `p` with
@@ -105,30 +125,45 @@ class Optimizer(ParameterMap):
 
     # Stepping
 
+    @announces("step")
     def step(self, *keys: str) -> None:
         """Update all parameters, or those with the given keys. Frozen ones are left alone."""
+        plan = self._plan_for(keys) if keys else self._whole_plan()
+        ready = [(group, self._values(plan.update, group.slots[0])) for group in plan.groups]
+        for group, values in ready:  # whatever could fail has been done by now
+            group.launch(values)
+            mark_written(group.params)
+            for slot in group.slots:
+                slot.t += 1
+
+    def _whole_plan(self) -> Plan:
+        """Return the plan for stepping every parameter. It is kept until something changes."""
+        plan = self._launches.get(WHOLE_PLAN)
+        if plan is None or plan.made_for != self._conditions():
+            plan = self._launches[WHOLE_PLAN] = self._plan_for(())
+        return plan
+
+    def _plan_for(self, keys: tuple[str, ...]) -> Plan:
+        """Sort parameters into groups that agree in kind, rate and step count. Usually all do."""
         chosen = dict.fromkeys(map(self._slot, keys)) if keys else self._slots.values()
         if not chosen:
             raise ValueError("this optimizer has no parameters: register one as opt[key] = ...")
-
-        # Parameters that agree in kind, rate and step count share one launch: as a rule, all do.
-        groups: dict[tuple[Any, ...], list[Slot]] = {}
+        self._launches.pop(WHOLE_PLAN, None)  # stepping only some makes the counts differ
+        made_for = self._conditions()
+        alike: dict[tuple[Any, ...], list[Slot]] = {}
         for slot in chosen:
             if slot.is_active():
-                groups.setdefault((slot.lr, slot.t, slot.kind), []).append(slot)
-
-        penalty = self.penalty
-        update = Update(self.rule, penalty and penalty.derivative, self.mask_updates)
-        ready = [
-            (self._launch(update, group), self._values(update, lr, t + 1), group)
-            for (lr, t, _), group in groups.items()
+                alike.setdefault((slot.lr, slot.t, slot.kind), []).append(slot)
+        update = Update(self.rule, self.penalty and self.penalty.derivative, self.mask_updates)
+        groups = [
+            Group(slots, [slot.param for slot in slots], self._launch(update, slots))
+            for slots in alike.values()
         ]
-        now = tick()
-        for launch, values, group in ready:  # whatever could fail has been done by now
-            launch(values)
-            for slot in group:
-                slot.t += 1
-                slot.param._written = now
+        return Plan(update, groups, made_for)
+
+    def _conditions(self) -> tuple[Any, ...]:
+        derivative = self.penalty and self.penalty.derivative
+        return self.rule, derivative, self.mask_updates, self._jit, rearranged_at()
 
     def _launch(self, update: Update, group: list[Slot]) -> kernels.Launch:
         """Return the kernel for this group, and prepare it if there is none yet."""
@@ -140,9 +175,9 @@ class Optimizer(ParameterMap):
             self._launches[key] = kernels.prepare(update, arrays, self._jit)
         return self._launches[key]
 
-    def _values(self, update: Update, lr: float | None, t: int) -> list[float]:
+    def _values(self, update: Update, slot: Slot) -> list[float]:
         """List the coefficients, in the order that `Update` lays down."""
-        lr = self.lr if lr is None else lr
+        lr, t = self.lr if slot.lr is None else slot.lr, slot.t + 1
         values = _look_up(
             update.rule, ("p", "g"), self, {"lr": lr, "t": t, **self.coefficients(lr, t)}
         )
@@ -155,6 +190,7 @@ class Optimizer(ParameterMap):
     def _state_names(self) -> tuple[str, ...]:
         return rules.signature(self.rule).state
 
+    @announces("guarded_step")
     def backward_step(self, loss_fn: Callable[[], Tensor], logger: Logger | None = None) -> float:
         """Zero the gradients, call `loss_fn`, backpropagate and step. Return the loss before.
 
@@ -191,8 +227,13 @@ class Optimizer(ParameterMap):
             return
         check = type(self).lr._check
         rates = {self._slot(key): None if r is None else check(r) for key, r in lr.items()}
+        self._set_own_rates(rates)
+
+    def _set_own_rates(self, rates: Mapping[Slot, float | None]) -> None:
         for slot, rate in rates.items():
-            slot.lr = rate
+            if slot.lr != rate:
+                slot.lr = rate
+                self._launches.pop(WHOLE_PLAN, None)
 
     def _convert(self, kind: type[Converted], **settings: Any) -> Converted:
         """Hand the parameters, rates and state over to a new optimizer, and retire this one."""

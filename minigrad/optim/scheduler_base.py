@@ -9,12 +9,13 @@ from typing import Any
 from minigrad.optim.hyperparameters import Configurable, Count
 from minigrad.optim.optimizer import Optimizer
 from minigrad.param import tick
+from minigrad.saving import Saveable
 
 #: The default rate under None, then the rate of each key that has its own.
 Rates = dict[str | None, float]
 
 
-class LRScheduler(Configurable):
+class LRScheduler(Configurable, Saveable):
     """Set an optimizer's rates, the default and each key's own, from the number of the epoch.
 
     A rate that the user or another scheduler has changed gets a new base, so that the schedule
@@ -62,8 +63,8 @@ class LRScheduler(Configurable):
 
     def _set_rates(self, rates: Rates) -> None:
         self.optimizer.lr = rates[None]
-        for key, slot in self.optimizer._slots.items():
-            slot.lr = rates.get(key)
+        slots = self.optimizer._slots
+        self.optimizer._set_own_rates({slot: rates.get(key) for key, slot in slots.items()})
 
     def _move_to(self, epoch: int, bases: Rates) -> None:
         # A key with no base is one whose rate the schedule cannot scale: see `_rebased`.

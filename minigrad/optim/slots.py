@@ -4,19 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
-from minigrad.devices import Array, DeviceError, device_of
-from minigrad.param import Param, layout_of
+from minigrad.devices import Array, DeviceError, device_of, overwrite
+from minigrad.param import Param, has_moved, layout_of
 
 Entry = Tensor | Param
 Params = Iterable[Entry] | Mapping[str, Entry] | Iterable[tuple[str, Entry]]
 
 
+class Kind(NamedTuple):
+    """Parameters of one kind can share a kernel launch."""
+
+    device: str
+    dtype: str
+    is_strided: bool
+
+
 @dataclass(eq=False)
 class Slot:
+    """One parameter's place in an optimizer."""
+
     key: str
     entry: Entry  # what the user registered
     lr: float | None = None  # a rate of its own, if it has one
@@ -40,23 +50,26 @@ class Slot:
             self.param = self.entry.param if isinstance(self.entry, Tensor) else self.entry
         except TypeError as error:
             raise TypeError(f"parameter {self.key!r}: {error}") from None
-        data, grad = layout_of(self.param.data), layout_of(self.param.grad)
+        self._describe()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._describe()  # the arrays of a copy may be laid out differently
+
+    def _describe(self) -> None:
+        self.grad = self.param.grad
+        data, grad = layout_of(self.param.data), layout_of(self.grad)
         self.shape = data.shape
-        #: Slots of one kind can share a kernel launch.
-        self.kind = (
-            device_of(self.param.data),
-            data.dtype.name,
-            bool(data.strides or grad.strides),
-        )
+        self.kind = Kind(device_of(self.grad), data.dtype.name, bool(data.strides or grad.strides))
 
     def is_active(self) -> bool:
         """Tell whether this parameter is to be stepped, which a frozen one is not."""
-        if self.param._moved:
+        if has_moved(self.param):
             raise DeviceError(
                 f"parameter {self.key!r} was moved to another device after this optimizer was "
                 "built. Call model.to(device) first, and build the optimizer after it."
             )
-        return self.entry is self.param or self.entry._requires_grad  # type: ignore[union-attr]
+        return self.entry is self.param or self.entry.requires_grad  # type: ignore[union-attr]
 
     def fit_buffers(self, names: Iterable[str]) -> None:
         """Hold exactly these buffers: keep those that exist, and start the others at zero."""
@@ -67,11 +80,18 @@ class Slot:
             for name in names
         }
 
+    def fill(self, t: int, buffers: Mapping[str, Array]) -> None:
+        """Take over a step count, and a copy of each buffer."""
+        self.t = t
+        self.fit_buffers(buffers)
+        for name, values in buffers.items():
+            overwrite(self.buffers[name], values)
+
     def place(self) -> object:
         """Return something that two slots share only if their weights start at one address."""
         if 0 in self.shape:
             return id(self.param)
-        return self.kind[0], layout_of(self.param.data).address
+        return self.kind.device, layout_of(self.param.data).address
 
     def is_tied_to(self, other: Slot) -> bool:
         """Tell whether `other`, in the same place, is the very same weights and gradient."""

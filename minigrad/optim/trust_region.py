@@ -18,10 +18,12 @@ from minigrad.autograd import shapes
 from minigrad.autograd.functional import grad
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
-from minigrad.optim.base import ParameterMap
+from minigrad.observers import announces
+from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.errors import ConstraintViolated, LossNotImproving, NaNConstraint, NaNLoss
 from minigrad.optim.hyperparameters import Count, Flag, Hyperparameter
 from minigrad.optim.optimizer import Logger
+from minigrad.optim.parameter_map import active_params
 from minigrad.optim.slots import Entry, Params
 from minigrad.param import Param
 
@@ -52,7 +54,7 @@ def conjugate_gradient(A: Callable[[Array], Array], b: Array, iterations: int) -
     return x
 
 
-class ConjugateGradient(ParameterMap):
+class ConjugateGradient(BaseOptimizer):
     """Lower the loss as far as a bound on some distance from the current parameters allows.
 
     It has no learning rate and no ``step``: call `trust_region_backward_step`.
@@ -74,14 +76,18 @@ class ConjugateGradient(ParameterMap):
 
     Examples
     --------
+    The distance is measured from where each step starts, so `old` is copied anew for each.
+
     >>> w = mg.Tensor([3.0, 4.0], requires_grad=True)
-    >>> old = w.detach()
-    >>> optim.ConjugateGradient([w]).trust_region_backward_step(
-    ...     lambda: ((w * w).sum(), ((w - old) ** 2).sum()), max_distance=1.0
-    ... )
-    25.0
-    >>> w.data.round(3)  # a step of length 1 towards the minimum
-    array([2.4, 3.2])
+    >>> opt = optim.ConjugateGradient([w])
+    >>> for _ in range(2):
+    ...     old = w.detach()
+    ...     loss = opt.trust_region_backward_step(
+    ...         lambda: ((w * w).sum(), ((w - old) ** 2).sum()), max_distance=1.0
+    ...     )
+    ...     print(w.data.round(3))  # each step has length 1, and goes towards the minimum
+    [2.4 3.2]
+    [1.8 2.4]
     """
 
     iterations = Count(at_least=1)
@@ -110,6 +116,7 @@ class ConjugateGradient(ParameterMap):
         _require_tensor(key, entry)
         super()._register(key, entry)
 
+    @announces("guarded_step")
     def trust_region_backward_step(
         self, fn: LossAndDistance, max_distance: float, logger: Logger | None = None
     ) -> float:
@@ -135,7 +142,7 @@ class ConjugateGradient(ParameterMap):
         if not callable(fn):
             raise TypeError(f"fn must be a function that returns (loss, distance), not {fn!r}")
         max_distance = real("max_distance", max_distance, 0, ends="(]")
-        keys = list(self._params())
+        keys = list(active_params(self))
         if not keys:
             raise ValueError("there is nothing to step: no parameter has requires_grad=True")
         weights = [self[key] for key in keys]
@@ -207,7 +214,7 @@ def _move(weights: list[Tensor], start: Iterable[Array], x: Array, length: float
     with np.errstate(all="ignore"):  # a step that overflows is refused like any other bad one
         for w, values in zip(weights, start, strict=True):
             part = x[offset : offset + values.size].reshape(values.shape)
-            w.data = values + length * devices.beside(part, values)
+            w.data = values + length * devices.to_device(part, w.device)
             offset += values.size
 
 

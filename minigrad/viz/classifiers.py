@@ -83,10 +83,9 @@ def decision_boundary(
 def _evaluate(model: Callable[[Any], Any], points: np.ndarray, like: Any) -> np.ndarray:
     """Score `points`, held as the caller holds `like`, in an array of one row for each."""
     batch: Any = points.astype(np.result_type(plain(like), np.float32))
+    batch = devices.to_device(batch, devices.device_of(like))
     if isinstance(like, Tensor):
-        batch = Tensor(devices.beside(batch, like.data))
-    else:
-        batch = devices.beside(batch, like)
+        batch = Tensor(batch)
     modules = [m for _, m in model.named_modules()] if isinstance(model, nn.Module) else []
     modes = [module.training for module in modules]
     try:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn
-from minigrad.autograd.tensor import Tensor
+from minigrad.autograd.tensor import Tensor, seed_of
 from minigrad.viz import files, svg
 from minigrad.viz.replay import Box, Step, replay
 
@@ -71,7 +71,7 @@ def graph(
         if isinstance(x, Tensor) and not re.fullmatch(r"_+\d*", str(name)):
             given.setdefault(id(x), name)
     with np.errstate(all="ignore"):  # a NaN is something to show
-        return Graph(*replay(loss, loss._seed(gradient), given))
+        return Graph(*replay(loss, seed_of(loss, gradient), given))
 
 
 class Graph:
@@ -131,5 +131,5 @@ class SteppedGraph:
     def __repr__(self) -> str:
         lines = []
         for step in self._still._steps:
-            lines += [step.heading, *(f"  {s.rule}    {s.result}" for s in step.shares)]
+            lines += [step.heading, *(f"  {s.formula}    {s.result}" for s in step.shares)]
         return "\n".join(lines)

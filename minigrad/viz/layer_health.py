@@ -13,6 +13,7 @@ from minigrad import nn, random
 from minigrad.autograd.functional import grad
 from minigrad.autograd.graph import recording
 from minigrad.autograd.tensor import Tensor
+from minigrad.observers import Proceed, observing
 from minigrad.viz import style
 from minigrad.viz.arrays import numbers
 
@@ -101,8 +102,8 @@ def measure(model: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) -> list
 
 def _rehearse(original: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) -> list[Signs]:
     model, optimizer = _copies(original, optimizer)
-    calls = _record_calls(model)
-    value = loss(model(x), y)
+    with observing(_LayerCalls(model)) as observer:
+        value, calls = loss(model(x), y), observer.calls
     if not 0 < len(calls) <= MAX_ROWS:
         raise ValueError(
             f"the model's layers gave {len(calls)} Tensors, and the picture holds 1 to {MAX_ROWS}: "
@@ -165,28 +166,22 @@ def _copies(model: nn.Module, optimizer: Any) -> tuple[nn.Module, Any]:
     return copy.deepcopy((model, optimizer), memo)
 
 
-def _record_calls(model: nn.Module) -> list[tuple[str, nn.Module, Tensor]]:
-    """Wrap each layer's `forward`, so that the returned list fills as the model runs."""
-    calls = []
+class _LayerCalls:
+    """The observer that collects each layer's name and output while the model runs."""
 
-    def watch(name: str, layer: Any) -> None:
-        forward = layer.forward
+    def __init__(self, model: nn.Module) -> None:
+        layers = [(name, m) for name, m in model.named_modules() if not _children(m) or _weights(m)]
+        self.names = {id(m): f"{name} {type(m).__name__}".strip() for name, m in layers}
+        self.calls: list[tuple[str, nn.Module, Tensor]] = []
 
-        def recorded(*args: Any, **kwargs: Any) -> Any:
-            result = forward(*args, **kwargs)
-            out = result[0] if isinstance(result, tuple) else result
-            if isinstance(out, np.ndarray):
-                out = Tensor(out)
-            if isinstance(out, Tensor) and out.size:
-                calls.append((f"{name} {type(layer).__name__}".strip(), layer, out))
-            return result
-
-        layer.forward = recorded
-
-    for name, module in list(model.named_modules()):
-        if not _children(module) or _weights(module):
-            watch(name, module)
-    return calls
+    def on_module(self, proceed: Proceed, layer: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        result = proceed(layer, *args, **kwargs)
+        out = result[0] if isinstance(result, tuple) else result
+        if isinstance(out, np.ndarray):
+            out = Tensor(out)
+        if id(layer) in self.names and isinstance(out, Tensor) and out.size:
+            self.calls.append((self.names[id(layer)], layer, out))
+        return result
 
 
 def _children(module: nn.Module) -> list[nn.Module]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autograd import indexing
+from minigrad.autograd.graph import node_of
 from minigrad.autograd.op import Value
 from minigrad.viz.arrays import plain
 
@@ -49,20 +51,29 @@ def _nested(values: Any, digits: int) -> str:
 
 def definition(tensor: Any, names: dict[int, str]) -> str:
     """Say how a tensor was computed: ``h = tanh(z)``."""
-    node = tensor._node
+    node = node_of(tensor)
     inputs = [argument(x, names) for x in node.inputs]
     if node.op.name in _INFIX and len(inputs) == 2:
         formula = f" {_INFIX[node.op.name]} ".join(inputs)
     elif node.op.name == "negative":
         formula = f"-{inputs[0]}"
-    elif node.op.name == "getitem" and "index" in node.static:
-        formula = f"{inputs[0]}[{', '.join(map(static, node.static['index']))}]"
+    elif node.op in (indexing.getitem, indexing.gather):
+        formula = f"{inputs[0]}[{index(tensor, names)}]"
     else:
         options = [
             f"{k}={static(v)}" for k, v in node.static.items() if v is not None and v is not False
         ]
         formula = f"{node.op.name}({', '.join(inputs + options)})"
     return f"{names[id(tensor)]} = {one_line(formula, 120)}"
+
+
+def index(tensor: Any, names: dict[int, str]) -> str:
+    """Write what stands between the brackets, for a tensor that came from indexing."""
+    node = node_of(tensor)
+    return ", ".join(
+        argument(node.inputs[p.position], names) if isinstance(p, indexing.Input) else static(p)
+        for p in node.static["index"]
+    )
 
 
 def argument(x: Value, names: dict[int, str]) -> str:

@@ -1,4 +1,4 @@
-"""The backward pass, run again one op at a time and written down as text, ready to be drawn."""
+"""A backward pass, observed one op at a time and written down as text, ready to be drawn."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from minigrad.autograd.graph import history, pull_back
+from minigrad.autograd.graph import backpropagate, history, node_of, whole
 from minigrad.autograd.op import Value
 from minigrad.autograd.tensor import Tensor
-from minigrad.viz import notation, rule_text
+from minigrad.observers import Proceed, observing_only
+from minigrad.viz import notation, vjp_text
 from minigrad.viz.arrays import plain
 
 #: Past these, a drawing cannot be read, and Graphviz can take minutes to lay it out.
@@ -33,12 +32,12 @@ class Box:
 
 @dataclass
 class Share:
-    """What one rule passes to one input."""
+    """What one vjp passes to one input."""
 
     to: int
-    rule: str
+    formula: str
     result: str
-    source: str  # the rule's code, where it is more than one expression
+    source: str  # the vjp's code, where it is more than one expression
 
 
 @dataclass
@@ -49,9 +48,9 @@ class Step:
 
 
 def replay(root: Tensor, seed: Value, names: dict[int, str]) -> tuple[list[Box], list[Step]]:
-    """Follow `graph.backpropagate`, but keep each step. `names` are by the id of their tensor."""
+    """Run a backward pass, and keep each step. `names` are by the id of their tensor."""
     order = history(root)
-    uses = sum(len(tensor._node.inputs) for tensor in order)
+    uses = sum(len(node_of(tensor).inputs) for tensor in order)
     if len(order) > MAX_OPS or uses > MAX_INPUTS:
         raise ValueError(
             f"this graph has {len(order):,} ops with {uses:,} inputs, and a picture holds "
@@ -59,37 +58,53 @@ def replay(root: Tensor, seed: Value, names: dict[int, str]) -> tuple[list[Box],
             "tensor to cut off all that came before it."
         )
     # Oldest first, each once. A Python number gets no box: it is written into its op's title.
-    met = (x for tensor in reversed(order) for x in (*tensor._node.inputs, tensor))
+    met = (x for tensor in reversed(order) for x in (*node_of(tensor).inputs, tensor))
     values = list({id(x): x for x in (*met, root) if not notation.is_number(x)}.values())
     place = {id(x): i for i, x in enumerate(values)}
     names = _name_all(values, root, names)
     boxes = [_box(x, names, place) for x in values]
 
-    gradients, name = {root: seed}, names[id(root)]
     boxes[place[id(root)]].gradients[0] = start = notation.summary(seed)
+    name = names[id(root)]
     heading = f"The forward pass is done. The backward pass starts from {name}.grad = {start}."
-    steps = [Step(place[id(root)], heading, [])]
-    for tensor in order:
-        if tensor not in gradients:
-            continue
-        g, shares = gradients[tensor], []
-        for i, (x, share) in zip(_receivers(tensor), pull_back(tensor, g), strict=True):
-            before = gradients.get(x)
-            gradients[x] = share if before is None else before + share
-            boxes[place[id(x)]].gradients[len(steps)] = total = notation.summary(gradients[x])
-            result = f"passes on {notation.summary(share)}"
-            if (shape := _shape_before_fitting(tensor, g, i)) != x.shape:
-                result += f", summed from shape {shape} to {x.shape} to undo broadcasting"
-            if before is not None:
-                result += f". It had {notation.summary(before)} already, so now it has {total}"
-            rule, source = rule_text.describe(tensor, g, i, names)
-            shares.append(Share(place[id(x)], rule, result, source))
+    scribe = _Scribe(names, place, boxes, [Step(place[id(root)], heading, [])])
+    with observing_only(scribe):  # to `explain`, a NaN is an error; here it is something to show
+        backpropagate(root, seed)
+    return boxes, scribe.steps
+
+
+@dataclass
+class _Scribe:
+    """The observer that writes down a `Step` for each op of a backward pass."""
+
+    names: dict[int, str]
+    place: dict[int, int]
+    boxes: list[Box]
+    steps: list[Step]
+    totals: dict[int, Value] = field(default_factory=dict)  # of the shares so far, by box
+
+    def on_vjp(self, proceed: Proceed, tensor: Tensor, g: Value, *options: Any) -> Any:
+        results = proceed(tensor, g, *options)
+        shares = [self._share(tensor, g, i, whole(share), shape) for i, share, shape in results]
         heading = (
-            f"Back through {notation.definition(tensor, names)}, "
-            f"with {names[id(tensor)]}.grad = {notation.summary(g)}"
+            f"Back through {notation.definition(tensor, self.names)}, "
+            f"with {self.names[id(tensor)]}.grad = {notation.summary(g)}"
         )
-        steps.append(Step(place[id(tensor)], heading, shares))
-    return boxes, steps
+        self.steps.append(Step(self.place[id(tensor)], heading, shares))
+        return results
+
+    def _share(self, tensor: Tensor, g: Value, i: int, share: Value, shape: Any) -> Share:
+        box = self.place[id(node_of(tensor).inputs[i])]
+        before = self.totals.get(box)
+        self.totals[box] = share if before is None else before + share
+        self.boxes[box].gradients[len(self.steps)] = total = notation.summary(self.totals[box])
+        result = f"passes on {notation.summary(share)}"
+        if shape != share.shape:
+            result += f", summed from shape {shape} to {share.shape} to undo broadcasting"
+        if before is not None:
+            result += f". It had {notation.summary(before)} already, so now it has {total}"
+        formula, source = vjp_text.describe(tensor, g, i, self.names)
+        return Share(box, formula, result, source)
 
 
 def _kind(x: Value) -> str:
@@ -122,21 +137,5 @@ def _box(x: Value, names: dict[int, str], place: dict[int, int]) -> Box:
     title, inputs = names[id(x)], []
     if _kind(x) == "computed":
         title = notation.definition(x, names)
-        inputs = sorted({place[id(y)] for y in x._node.inputs if id(y) in place})
+        inputs = sorted({place[id(y)] for y in node_of(x).inputs if id(y) in place})
     return Box(title, _kind(x), plain(x).shape, notation.summary(x), inputs)
-
-
-def _receivers(tensor: Any) -> list[int]:
-    """List the positions of the inputs that `pull_back` gives a share to."""
-    op, inputs = tensor._node.op, tensor._node.inputs
-    return [
-        i for i, x in enumerate(inputs) if _kind(x) != "constant" and (op.variadic or op.rules[i])
-    ]
-
-
-def _shape_before_fitting(tensor: Any, g: Value, i: int) -> tuple[int, ...]:
-    """Run a rule alone, to see whether the backward pass had to sum its result."""
-    node = tensor._node
-    rule = node.op.rules[0 if node.op.variadic else i]
-    share = rule(g, tensor._data, *node.values, **node.static)
-    return np.shape(share[i] if node.op.variadic else share)

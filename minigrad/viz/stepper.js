@@ -21,13 +21,13 @@ customElements.get("minigrad-steps") || customElements.define("minigrad-steps", 
       add(caption, "strong", step.heading);
       for (const share of step.shares) {
         const line = add(caption, "div");
-        add(line, "code", share.rule);
+        add(line, "code", share.formula);
         add(line, "span", share.result);
       }
       const sources = new Set(step.shares.map((share) => share.source).filter(Boolean));
       if (sources.size) {
         const details = add(caption, "details");
-        add(details, "summary", "The rule's code");
+        add(details, "summary", "The vjp's code");
         add(details, "pre", [...sources].join("\n\n"));
       }
     }

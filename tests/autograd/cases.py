@@ -13,7 +13,6 @@ from collections.abc import Callable
 import numpy as np
 
 import minigrad as mg
-from minigrad.autograd.elementwise import zero_where
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +83,6 @@ CASES = [
     *(Case(f.__name__, f, VECTOR) for f in (mg.exp, mg.expm1, mg.square, mg.abs)),
     *(Case(f.__name__, f, VECTOR) for f in (mg.sin, mg.cos, mg.tanh, mg.sigmoid)),
     *(Case(f.__name__, f, VECTOR) for f in (mg.relu, mg.leaky_relu, mg.softplus, mg.gelu)),
-    Case("zero_where", lambda x: zero_where(x <= 0, x), VECTOR),
     *(Case(f.__name__, f, VECTOR, positive=True) for f in (mg.log, mg.log1p, mg.sqrt)),
     Case("gelu-tanh", lambda x: mg.gelu(x, approximate="tanh"), VECTOR),
     Case("maximum", mg.maximum, PAIR),

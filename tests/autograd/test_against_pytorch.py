@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.autograd.elementwise import zero_where
 from minigrad.autograd.graph import history
 from tests.autograd.cases import CASES
 
@@ -101,7 +100,7 @@ def steps(t):
         same(lambda x, y: x.T.reshape(9, 1).squeeze(1).reshape(3, 3) * y.swapaxes(0, 1)),
         same(lambda x, y: x[1].broadcast_to((3, 3)) * y.flatten()[::3]),
         method("relu"),
-        (lambda x, y: zero_where(x <= y, x), lambda x, y: x.masked_fill(x <= y, 0)),
+        (lambda x, y: mg.where(x <= y, 0, x), lambda x, y: x.masked_fill(x <= y, 0)),
         method("clip", -0.45, 0.55),
         method("cumsum", 1),
         method("softmax", 0),

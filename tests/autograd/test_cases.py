@@ -8,6 +8,7 @@ import pytest
 
 import minigrad as mg
 from minigrad.autograd.graph import history
+from minigrad.autograd.indexing import Input, scatter
 from minigrad.autograd.op import Op
 from minigrad.nn.windows import Window, fold
 from tests.autograd.cases import CASES, TRANSFER, Case, check_on_device, derivatives
@@ -17,7 +18,7 @@ each_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
 @each_case
-def test_rules_match_finite_differences_to_second_order(case):
+def test_vjps_match_finite_differences_to_second_order(case):
     assert mg.gradcheck(case.f, *case.inputs())
 
 
@@ -31,7 +32,7 @@ def test_float32_stays_float32_through_values_and_derivatives(case):
 
 
 @each_case
-def test_no_rule_widens_float32_before_the_engine_narrows_it_again(case):
+def test_no_vjp_widens_float32_before_the_engine_narrows_it_again(case):
     xs = [mg.Tensor(x, requires_grad=True) for x in case.inputs(np.float32)]
     gradients = mg.grad(mg.sin(case.f(*xs)).sum(), xs, create_graph=True)
     types = {tensor.dtype.name for g in gradients for tensor in history(g)}
@@ -84,7 +85,15 @@ def test_every_op_in_the_package_has_a_second_order_check(standin):
     window = Window(size=(2,), stride=(1,), dilation=(1,), padding=((0, 0),))
     folding = Case("fold", lambda x: fold(x, window, (3,)), [(1, 2, 2, 1)])  # no layer's forward
     assert mg.gradcheck(folding.f, *folding.inputs())
-    checked = set().union(*map(ops_checked_by, [*CASES, TRANSFER, folding, *NN_CASES]))
+    indices = ((slice(2),), (Input(2),))
+    scattering = Case(
+        "scatter",
+        lambda *xs: scatter(*xs, np.array([1, 1]), indices=indices, shape=(3,)),
+        [(2,), (2,)],
+    )
+    assert mg.gradcheck(scattering.f, *scattering.inputs())
+    checked = set().union(*map(ops_checked_by, [*CASES, TRANSFER, folding, scattering, *NN_CASES]))
+    defined = {op for op in defined if any(op.vjps)}
     assert not defined - checked, (
         "add a Case for each to tests/autograd/cases.py or tests/nn/cases.py"
     )

@@ -8,6 +8,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import Tensor, optim
+from minigrad.observers import observing
 
 
 def leaf(values, **options):
@@ -197,3 +198,25 @@ def test_no_grad_leaves_other_threads_recording():
         thread.start()
         thread.join()
     assert seen == [True]
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    "pieces", [list, lambda x: x.split(len(x)), lambda x: [x[[i, i]] / 2 for i in range(len(x))]]
+)
+def test_the_backward_pass_through_rows_makes_one_full_array(pieces, create_graph):
+    class FullArrays:
+        count = 0
+
+        def on_op(self, proceed, *arguments):
+            result = proceed(*arguments)
+            self.count += result.shape == (50, 3)
+            return result
+
+    x = mg.Tensor(np.ones((50, 3)), requires_grad=True)
+    loss = sum(i * (row * row).sum() for i, row in enumerate(pieces(x)))
+    with observing(FullArrays()) as full:
+        (gradient,) = mg.grad(loss, [x], create_graph)
+    assert full.count == 1
+    slopes = np.arange(50) * (2 if pieces(x)[0].size == 3 else 1)
+    np.testing.assert_array_equal(gradient.data, np.broadcast_to(slopes[:, None], (50, 3)))

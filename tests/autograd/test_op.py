@@ -51,12 +51,12 @@ def test_a_result_that_is_not_real_is_an_error_and_not_a_constant(f):
         f(Tensor([1.0], True))
 
 
-def test_an_op_without_fitting_rules_is_refused():
-    with pytest.raises(TypeError, match="one rule"):
+def test_an_op_without_fitting_vjps_is_refused():
+    with pytest.raises(TypeError, match="one vjp"):
         mg.op()(lambda x: x)
     with pytest.raises(TypeError, match="it got 2"):
         mg.op(None, None)(lambda x: x)
-    with pytest.raises(TypeError, match="a rule for each input"):
+    with pytest.raises(TypeError, match="a vjp for each input"):
         mg.op(lambda x: x)(Tensor(1.0))
 
 
@@ -68,14 +68,14 @@ def test_an_op_without_fitting_rules_is_refused():
         (lambda g, out, x: g.T, r"shape \(3, 2\) for an input of shape \(2, 3\)"),
     ],
 )
-def test_a_rule_that_returns_the_wrong_thing_is_named_and_no_grad_changes(rule, message):
+def test_a_vjp_that_returns_the_wrong_thing_is_named_and_no_grad_changes(rule, message):
     x = Tensor(np.ones((2, 3)), True)
     with pytest.raises((TypeError, ValueError), match=message):
         (mg.op(rule)(lambda x: x + 1)(x) + x).sum().backward()
     assert not x.grad.any()
 
 
-def test_a_rule_cannot_write_to_a_gradient_that_others_share():
+def test_a_vjp_cannot_write_to_a_gradient_that_others_share():
     def in_place(g, out, x):
         g *= 2
         return g
@@ -95,7 +95,7 @@ def test_gradcheck_names_the_worst_entry():
     "rule",
     [lambda g, out, x: g * np.asarray(out), lambda g, out, x: np.asarray(g) * out],
 )
-def test_gradcheck_finds_a_rule_that_is_right_only_to_first_order(rule):
+def test_gradcheck_finds_a_vjp_that_is_right_only_to_first_order(rule):
     exp = mg.op(rule)(lambda x: np.exp(x))
     assert mg.gradcheck(exp, [0.5], order=1)
     with pytest.raises(mg.GradcheckError, match="order 2"):

@@ -13,7 +13,6 @@ import pytest
 import minigrad as mg
 from minigrad import nn, optim
 from minigrad.diagnosis import ExplainWarning
-from minigrad.diagnosis.seams import SEAMS
 from tests.diagnosis.programs import (
     LABELS,
     X,
@@ -27,11 +26,6 @@ from tests.diagnosis.programs import (
 )
 
 
-def library():
-    owners = {o for owner, _, _ in SEAMS for o in getattr(owner, "__mro__", [owner])}
-    return {(o, name): vars(o).get(name) for o in owners for _, name, _ in SEAMS}
-
-
 def is_watched():
     try:
         with np.errstate(all="ignore"):
@@ -42,20 +36,30 @@ def is_watched():
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt, SystemExit])
-def test_library_is_restored_after_an_exception(error):
-    before = library()
+def test_the_watch_ends_after_an_exception(error):
     with pytest.raises(error), mg.explain():
-        assert library() != before
+        assert is_watched()
         raise error
-    assert library() == before
+    assert not is_watched()
 
 
-def test_library_is_restored_when_a_closing_warning_is_an_error():
-    before = library()
+def test_the_watch_ends_when_a_closing_warning_is_an_error():
     w, unused = leaf([0.0, 0.0, 0.0]), leaf(0.0)
     with warnings.catch_warnings(action="error"), pytest.raises(ExplainWarning), mg.explain():
         descend(optim.SGD([w, unused], lr=0.1), loss_of(w))
-    assert library() == before
+    assert not is_watched()
+
+
+def test_a_step_that_was_bound_before_the_block_is_watched():
+    w, opt = regression()
+    step = opt.step
+
+    def program():
+        for _ in range(2):
+            loss_of(w).backward()
+            step()  # here
+
+    assert_warns_once(program, "not zeroed")
 
 
 def test_inner_block_neither_ends_the_watch_nor_repeats_a_warning():
@@ -87,7 +91,7 @@ def test_only_the_entering_thread_is_watched():
 
 
 def test_blocks_in_two_threads_may_overlap():
-    before, entered, left = library(), threading.Event(), threading.Event()
+    entered, left = threading.Event(), threading.Event()
 
     def other():
         with mg.explain():
@@ -102,14 +106,12 @@ def test_blocks_in_two_threads_may_overlap():
         left.set()
         assert not is_watched()
         assert result.result()
-    assert library() == before
 
 
-def test_many_threads_entering_and_leaving_restore_the_library():
-    before = library()
+def test_many_threads_entering_and_leaving_are_each_watched():
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda _: mg.explain()(is_watched)(), range(400)))
-    assert library() == before
+        assert not any(pool.map(lambda _: is_watched(), range(20)))
 
 
 def test_watching_changes_no_result():

@@ -87,7 +87,7 @@ def test_the_picture_keeps_no_tensor_alive():
     assert len(boxes(picture)) == 2
 
 
-def test_two_rules_on_one_line_are_told_apart():
+def test_two_vjps_on_one_line_are_told_apart():
     text = steps(leaf(6.0, "a") / leaf(2.0, "b"))
     assert "a.grad += loss.grad / b    passes on 0.5" in text
     assert "b.grad += -loss.grad * loss / b    passes on -1.5" in text
@@ -109,13 +109,13 @@ def test_every_formula_computes_the_gradient_that_backward_finds():
             np.testing.assert_allclose(eval(formula, scope), expected, err_msg=line)
 
 
-def test_a_rule_with_branches_shows_the_one_that_ran():
+def test_a_vjp_with_branches_shows_the_one_that_ran():
     x, w = leaf(np.ones((2, 3)), "x"), leaf(np.ones((3, 2)), "w")
     assert "x.grad += t1.grad @ w.swapaxes(-1, -2)" in steps((x @ w).sum())
     assert "x.grad += t1.grad[..., None] * v" in steps((x @ leaf(np.ones(3), "v")).sum())
 
 
-def test_a_students_own_rules_are_shown():
+def test_a_students_own_vjps_are_shown():
     slope = 3
 
     def looping(g, out, x):
@@ -132,7 +132,7 @@ def test_a_students_own_rules_are_shown():
     )
     assert "x.grad += looping(loss.grad, loss, x)" in steps(mg.op(looping)(cube)(x))
     sourceless = eval("lambda g, out, x: g")
-    assert "x.grad += rule_of_cube(loss.grad, loss, x)" in steps(mg.op(sourceless)(cube)(x))
+    assert "x.grad += vjp_of_cube(loss.grad, loss, x)" in steps(mg.op(sourceless)(cube)(x))
 
 
 def test_steps_tell_of_broadcasting_and_of_adding_up():
@@ -141,7 +141,7 @@ def test_steps_tell_of_broadcasting_and_of_adding_up():
     assert "passes on [1 2]. It had [1 2] already, so now it has [2 4]" in steps((b * b).sum())
 
 
-def test_constants_have_no_gradient_and_an_input_without_a_rule_has_zero():
+def test_constants_have_no_gradient_and_an_input_without_a_vjp_has_zero():
     c, x = leaf([1.0, 0.0], "c"), leaf([2.0, 3.0], "x")
     drawn = boxes(viz.graph(mg.where(c, x, np.array([7.0, 8.0])).sum()))
     assert drawn["c1"] == {"shape": "(2,)", "value": "[7 8]"}
@@ -204,7 +204,7 @@ def test_the_largest_graph_is_drawn_with_no_box_over_another():
         viz.graph(-h)
 
 
-def test_a_graph_that_is_too_large_is_refused_before_any_rule_runs():
+def test_a_graph_that_is_too_large_is_refused_before_any_vjp_runs():
     ran = []
     identity = mg.op(lambda g, out, x: ran.append(1) or g)(lambda x: x)
     with pytest.raises(ValueError, match="1,002 inputs"):

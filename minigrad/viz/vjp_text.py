@@ -1,6 +1,6 @@
-"""A derivative rule as a formula in the graph's own names: ``w.grad += z.grad * x``.
+"""A vjp as a formula in the graph's own names: ``w.grad += z.grad * x``.
 
-The text is read from the rule's source code, so the picture cannot disagree with what ran, and an
+The text is read from the vjp's source code, so the picture cannot disagree with what ran, and an
 op of the student's own is explained like any other.
 """
 
@@ -14,38 +14,43 @@ import textwrap
 import types
 from typing import Any
 
-from minigrad.autograd.op import Value
+from minigrad.autograd import indexing
+from minigrad.autograd.graph import node_of
+from minigrad.autograd.op import Value, array_of
 from minigrad.viz import notation
 
 
 def describe(tensor: Any, g: Value, i: int, names: dict[int, str]) -> tuple[str, str]:
-    """Return the formula for input `i`, and the rule's code if it is more than a lambda."""
-    node, name = tensor._node, names[id(tensor)]
-    rule = node.op.rules[0 if node.op.variadic else i]
+    """Return the formula for input `i`, and the vjp's code if it is more than a lambda."""
+    node, name = node_of(tensor), names[id(tensor)]
+    if node.op in (indexing.getitem, indexing.gather):  # their vjps give `Patches`, which say this
+        indexed, index = names[id(node.inputs[0])], notation.index(tensor, names)
+        return f"{indexed}.grad[{notation.one_line(index, 120)}] += {name}.grad", ""
+    vjp = node.op.vjps[0 if node.op.variadic else i]
     arguments = [f"{name}.grad", name, *(notation.argument(x, names) for x in node.inputs)]
     static = {key: notation.static(value) for key, value in node.static.items()}
-    statements, source = _read(rule) if inspect.isfunction(rule) else ([], "")
+    statements, source = _read(vjp) if inspect.isfunction(vjp) else ([], "")
 
     result = None
     if statements:
-        bind = inspect.signature(rule).bind
+        bind = inspect.signature(vjp).bind
         spelling = {k: _verbatim(v) for k, v in bind(*arguments, **static).arguments.items()}
-        actual = bind(g, tensor._data, *node.values, **node.static)
+        actual = bind(g, array_of(tensor), *node.values, **node.static)
         actual.apply_defaults()
-        scope = {**rule.__globals__, **inspect.getclosurevars(rule).nonlocals, **actual.arguments}
+        scope = {**vjp.__globals__, **inspect.getclosurevars(vjp).nonlocals, **actual.arguments}
         result = _follow(statements, spelling, scope)
     if result is None or (source and len(ast.unparse(result)) > 140):
         listed = ", ".join(arguments + [f"{key}={value}" for key, value in static.items()])
-        result = _verbatim(f"{rule.__name__ if source else 'rule_of_' + node.op.name}({listed})")
+        result = _verbatim(f"{vjp.__name__ if source else 'vjp_of_' + node.op.name}({listed})")
     if node.op.variadic:
         result = ast.Subscript(result, ast.Constant(i), ast.Load())
     return f"{arguments[2 + i]}.grad += {notation.one_line(ast.unparse(result), 240)}", source
 
 
 @functools.lru_cache(maxsize=256)
-def _read(rule: types.FunctionType) -> tuple[list[ast.stmt], str]:
+def _read(vjp: types.FunctionType) -> tuple[list[ast.stmt], str]:
     """Return a function's statements, and its text unless it is a lambda."""
-    code = rule.__code__
+    code = vjp.__code__
     try:
         if code.co_name != "<lambda>":
             source = textwrap.dedent(inspect.getsource(code)).strip()
@@ -68,14 +73,14 @@ def _read(rule: types.FunctionType) -> tuple[list[ast.stmt], str]:
 def _follow(
     statements: list[ast.stmt], spelling: dict[str, ast.expr], scope: dict[str, Any]
 ) -> ast.expr | None:
-    """Take the branches that the rule takes, and write what it returns as one expression.
+    """Take the branches that the vjp takes, and write what it returns as one expression.
 
-    `spelling` says how to write each variable and `scope` holds its value. A rule with more in it
+    `spelling` says how to write each variable and `scope` holds its value. A vjp with more in it
     than assignments, ifs and returns gives None.
     """
 
     def value(expression: ast.expr) -> Any:
-        return eval(compile(ast.Expression(expression), "<rule>", "eval"), scope)
+        return eval(compile(ast.Expression(expression), "<vjp>", "eval"), scope)
 
     pending = list(statements)
     while pending:

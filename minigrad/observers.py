@@ -1,0 +1,92 @@
+"""The one way to watch the library at work. `explain`, `viz` and `compile` are built on it.
+
+A function marked ``@announces("step")`` normally just runs. Within ``with observing(observer):``
+the observer's method ``on_step(proceed, *arguments)`` is called instead, if it has one. That method
+calls ``proceed(*arguments)`` to run the function, and can look at what goes in and what comes out.
+
+================ ============================================================
+op               an op runs, on Tensors or on plain arrays
+backward         `Tensor.backward` is called
+backpropagate    a backward pass runs, for `backward` or for `mg.grad`
+vjp              the vjps of one op run
+read, read_grad  the array inside a Tensor, or its gradient, is handed out
+write            values are assigned to `.data` or `.grad`
+check            a condition on values is tested, which raises if it fails
+draw             random numbers are drawn
+module, loss     a module or a loss function is called
+hold             an optimizer takes parameters into its care
+zero_grad, step  gradients are zeroed, or an optimizer steps
+guarded_step     a step that evaluates the loss itself, such as `backward_step`
+================ ============================================================
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Observer = TypeVar("Observer")
+
+#: What an observer calls to let the announced function run. It carries that function's name.
+Proceed = Callable[..., Any]
+
+
+class _Thread(threading.local):
+    observers: tuple[Any, ...] = ()
+
+
+_thread = _Thread()
+
+
+def announces(event: str) -> Callable[[Function], Function]:
+    """Make each call of the decorated function an `event` for this thread's observers."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def announce(*args: Any, **kwargs: Any) -> Any:
+            if not _thread.observers:
+                return function(*args, **kwargs)
+            return _through_observers(f"on_{event}", function)(*args, **kwargs)
+
+        return cast(Function, announce)
+
+    return decorate
+
+
+def _through_observers(method: str, function: Proceed) -> Proceed:
+    """Put each observer's `method` around `function`. The newest observer is called first."""
+    call: Any = function
+    for observer in _thread.observers:
+        if hasattr(observer, method):
+            call = functools.partial(getattr(observer, method), call)
+            call.__name__ = function.__name__
+    return call
+
+
+@contextlib.contextmanager
+def observing(observer: Observer) -> Iterator[Observer]:
+    """Tell `observer` of everything that this thread does within the block."""
+    _thread.observers += (observer,)
+    try:
+        yield observer
+    finally:
+        _thread.observers = tuple(other for other in _thread.observers if other is not observer)
+
+
+@contextlib.contextmanager
+def observing_only(*observers: Any) -> Iterator[None]:
+    """Hide the block from this thread's observers, and show it to the given ones instead."""
+    before, _thread.observers = _thread.observers, observers
+    try:
+        yield
+    finally:
+        _thread.observers = before
+
+
+def find(kind: type[Observer]) -> Observer | None:
+    """Return this thread's observer of the given class, if it has one."""
+    return next((observer for observer in _thread.observers if isinstance(observer, kind)), None)
