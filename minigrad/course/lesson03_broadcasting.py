@@ -1,4 +1,4 @@
-"""Lesson 3: the gradient of a broadcast input, and a new op with its rules."""
+"""Lesson 3: the gradient of a broadcast input, and a new op with its vjps."""
 
 from __future__ import annotations
 
@@ -29,26 +29,26 @@ scale_gradient = Exercise(
         "The gradient was not summed over the broadcast axis. Every row used the same scale.": (
             lambda g, x, scale: g * x
         ),
-        "That is a sum along the wrong axis. The copies of scale lie down the rows, axis 0.": (
+        "That is a sum along the wrong axis. Each row has a copy of scale, so sum over axis 0.": (
             lambda g, x, scale: (g * x).sum(axis=1)
         ),
         "That is a sum over everything. Each entry of scale needs a gradient of its own.": (
             lambda g, x, scale: (g * x).sum()
         ),
-        "The copies' shares are added, not averaged. Any mean in the loss is already in g.": (
+        "Take the sum of the shares, not the mean. If the loss is a mean, g includes that.": (
             lambda g, x, scale: (g * x).mean(axis=0)
         ),
         "The numbers are right, but scale has one axis. Leave keepdims out.": (
             lambda g, x, scale: (g * x).sum(axis=0, keepdims=True)
         ),
-        "That is the rule for x + scale. A product passes on g times the other factor.": (
+        "That is the gradient for x + scale. For a product, multiply g by the other factor.": (
             lambda g, x, scale: g.sum(axis=0)
         ),
         "The slope of x * scale with respect to scale is the other factor, x.": (
             lambda g, x, scale: (g * scale).sum(axis=0)
         ),
-        "The incoming gradient g was left out.": lambda g, x, scale: x.sum(axis=0),
-        "Multiply first and sum afterwards. Each row's g belongs with that row's x.": (
+        "You left out the output's gradient, g.": lambda g, x, scale: x.sum(axis=0),
+        "Multiply first and sum afterwards. Each row of g must be multiplied by its row of x.": (
             lambda g, x, scale: g.sum(axis=0) * x.sum(axis=0)
         ),
     },
@@ -58,10 +58,10 @@ scale_gradient = Exercise(
 # A new op: hypot(x, y) = √(x² + y²)
 
 
-def _hypot(rule_for_x: Vjp) -> Op:
-    """Make the op from one rule. By symmetry, the other is the same with x and y exchanged."""
+def _hypot(vjp_for_x: Vjp) -> Op:
+    """Make the op from one vjp. By symmetry, the other is the same with x and y exchanged."""
 
-    @op(rule_for_x, lambda g, out, x, y: rule_for_x(g, out, y, x))
+    @op(vjp_for_x, lambda g, out, x, y: vjp_for_x(g, out, y, x))
     def hypot(x: Value, y: Value) -> Value:
         return np.sqrt(x**2 + y**2)
 
@@ -81,8 +81,8 @@ def _try_hypot(hypot: Any, rng: np.random.Generator) -> dict[str, Any]:
         "the output": out,
         "the gradient of x": x_grad,
         "the gradient of y": y_grad,
-        "a second derivative through the rule for x": grad(again[0].sum(), [x])[0],
-        "a second derivative through the rule for y": grad(again[1].sum(), [y])[0],
+        "a second derivative through the vjp for x": grad(again[0].sum(), [x])[0],
+        "a second derivative through the vjp for y": grad(again[1].sum(), [y])[0],
     }
 
 
@@ -91,13 +91,13 @@ hypot = Exercise(
     trial=_try_hypot,
     solution=_hypot(lambda g, out, x, y: g * x / out),
     slips={
-        "These are the local slopes alone. A rule multiplies its slope by g.": (
+        "These are the local slopes alone. A vjp multiplies its slope by g.": (
             _hypot(lambda g, out, x, y: x / out)
         ),
-        "The two rules are swapped. The first is for x, and the second for y.": (
+        "The two vjps are swapped. The first is for x, and the second for y.": (
             _hypot(lambda g, out, x, y: g * y / out)
         ),
-        "The gradient is twice too large. The slope of a square root has a factor ½.": (
+        "The gradient is twice what it should be. The slope of a square root has a factor ½.": (
             _hypot(lambda g, out, x, y: g * 2 * x / out)
         ),
         "The gradient is half what it should be. The slope of x² is 2x.": (
@@ -109,12 +109,12 @@ hypot = Exercise(
         "That is the slope of the square root alone. What is inside it has a slope too.": (
             _hypot(lambda g, out, x, y: g / (2 * out))
         ),
-        "First derivatives are right, but the rule turns out into a constant. Use it as it is.": (
+        "The first derivatives are right, but you convert `out` to a constant. Use it unchanged.": (
             _hypot(lambda g, out, x, y: g * x / np.asarray(out))
         ),
-        "A rule must itself be differentiable, and np.hypot is not. Its value is already in out.": (
+        "minigrad cannot differentiate np.hypot, so a vjp must not call it. Use `out` instead.": (
             _hypot(lambda g, out, x, y: g * x / np.hypot(x, y))
         ),
     },
-    hint="Differentiate out² = x² + y² with respect to x, and solve for the slope of out.",
+    hint="Differentiate out² = x² + y² with respect to x, and solve for the slope of `out`.",
 )

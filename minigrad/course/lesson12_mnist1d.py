@@ -1,4 +1,4 @@
-"""Lesson 12: beat the MNIST-1D paper's MLP. Any good model is right, so the trial judges."""
+"""Lesson 12: beat the MNIST-1D paper's MLP. Any model that is accurate enough passes."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _trial(model: Any, rng: np.random.Generator) -> dict[str, Any]:
 
 
 def _examine(model: Any, x: np.ndarray) -> None:
-    """Raise for any fault that shows without real data."""
+    """Raise a Mistake for any fault that can be found without real data."""
     scores = model(x.copy())
     if np.shape(scores) != (len(x), 10):
         raise Mistake(
@@ -79,7 +79,7 @@ def _examine(model: Any, x: np.ndarray) -> None:
             "Your model gave two answers for one input. Call model.eval() after training."
         )
     if isinstance(scores, Tensor) and any(node_of(t).op is _convolve for t in history(scores)):
-        raise Mistake("Your model has a convolution in it. The contest is among MLPs.")
+        raise Mistake("Your model has a convolution in it. This exercise allows only MLPs.")
 
 
 @functools.cache
@@ -118,7 +118,7 @@ beat_the_mlp = Exercise(
         "ten scores for each signal": lambda x: x[:, :10].argmax(axis=1),
         "training diverged": lambda x: np.full((len(x), 10), np.nan),
         "Call model.eval()": lambda x: nn.Dropout(0.5)(x[:, :10]),
-        "The contest is among MLPs": _convolutional,
+        "This exercise allows only MLPs": _convolutional,
     },
     hint="Pass the trained model. It must take signals of shape (n, 40) and give (n, 10) scores.",
 )
