@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install -q
 TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint docs course bench gpu-check ci
@@ -42,13 +43,13 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-minigrad: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(INSTALL) -e .
 	touch $@
 
 $(VENV)/has-torch: | $(BIN)/python
-	$(BIN)/python -m pip install -q $(TORCH)
+	$(INSTALL) $(TORCH)
 	touch $@
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
+	$(INSTALL) -e '.[$*]'
 	touch $@

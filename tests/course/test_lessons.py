@@ -63,6 +63,7 @@ def test_the_solutions_pass_and_the_figures_in_the_prose_hold(lesson, tmp_path, 
 
 
 @each_lesson
+@pytest.mark.notebook
 def test_without_its_solutions_a_lesson_runs_and_each_blank_fails(lesson, tmp_path):
     """What no blank can affect is left out, because the test above has run it."""
     notebook = jupytext.read(lesson)

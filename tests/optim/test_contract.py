@@ -6,9 +6,16 @@ from tests.optim import contract
 
 both_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
+#: Between them these have every penalty, the mask, a peak, and SGD, RMSProp and Adam.
+SAMPLE = [contract.CASES[i] for i in (-14, -9, -4)]
+
 
 @both_types
-@pytest.mark.parametrize("case", contract.CASES, ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, marks=[] if c in SAMPLE else pytest.mark.exhaustive) for c in contract.CASES],
+    ids=str,
+)
 def test_kernels_follow_the_equations(case, dtype, path):
     contract.check(case, dtype)
 
