@@ -30,7 +30,7 @@ EDGES = [
     ("gelu", mg.gelu, lambda t, x: t.nn.functional.gelu(x), [[*FAR, *np.linspace(-9, 9, 73)]]),
     *((f"power-{n}", lambda x, n=n: x**n, None, [[-2.0, 0.0, 3.0]]) for n in (0, 1, 2, 3, 0.5, -1)),
     ("power", lambda x, y: x**y, None, [[0.0, 0.0, 0.0, 0.0, -2.0, 2.0], [0, 0.5, 1, 2, 2, 0]]),
-    ("zero-to-the-power", lambda y: 0.0**y, None, [[0.0, 0.5, 2.0]]),
+    ("zero-to-the-power", lambda y: 0.0**y, None, [[-1.0, 0.0, 0.5, 2.0]]),
     ("divide", lambda x, y: x / y, None, [[0.0, 1.0, 1.0], [1.0, 0.0, INF]]),
     ("maximum", lambda x, y: x.maximum(y), None, [[1.0, 2.0, NAN, INF], [1.0, 0.0, 1.0, INF]]),
     ("minimum", lambda x, y: x.minimum(y), None, [[1.0, 2.0, NAN, INF], [1.0, 0.0, 1.0, INF]]),
@@ -45,6 +45,20 @@ EDGES = [
     *((f"norm-{p}", lambda x, p=p: x.norm(p), None, [[0.0, -2.0, 2.0]]) for p in (1, 1.5, INF)),
     ("std-of-constant", lambda x: x.std(ddof=1), lambda t, x: x.std(), [[2.0, 2.0]]),
     ("var", lambda x: x.var(ddof=1), lambda t, x: x.var(), [[1e8, 1e8 + 1, 1e8 + 5]]),
+    ("sum-of-0d", lambda x: x.sum(0), None, [3.0]),
+    ("max-of-0d", lambda x: x.max(-1), lambda t, x: x.amax(-1), [3.0]),
+    (
+        "kl_div-of-0d",
+        lambda x, y: mg.nn.kl_div(x, y, reduction="batchmean"),
+        lambda t, x, y: t.nn.functional.kl_div(x, y, reduction="batchmean"),
+        [-1.0, 0.5],
+    ),
+    (
+        "cross_entropy-by-a-probability-of-0",
+        mg.nn.cross_entropy,
+        lambda t, x, y: t.nn.functional.cross_entropy(x, y),
+        [[[1.0, 2.0, 4.0]], [[0.0, 0.25, 0.75]]],
+    ),
     ("logsumexp", lambda x: x.logsumexp(0), None, [[1000.0, 1000.0, -INF]]),
     ("logsumexp-of-nothing", lambda x: x.logsumexp(0), None, [[-INF, -INF]]),
     ("softmax", lambda x: x.softmax(0), None, [[1000.0, 999.0, -INF]]),
@@ -67,6 +81,28 @@ def test_kinks_and_edges_are_as_in_pytorch(torch, ours, theirs, inputs):
     np.testing.assert_allclose(y.data, expected.detach().numpy(), rtol=1e-12, atol=1e-14)
     for x, t in zip(xs, ts, strict=True):
         np.testing.assert_allclose(x.grad, t.grad.numpy(), rtol=1e-12, atol=1e-12)
+
+
+def test_a_power_of_0_keeps_its_mixed_second_derivative():
+    """The slope y·x^(y-1) is 0 at y = 0, but it changes with y at the rate 1/x."""
+    x, y = mg.Tensor([2.0, 4.0], requires_grad=True), mg.Tensor([0.0, 0.0], requires_grad=True)
+    slope, _ = mg.grad((x**y).sum(), [x, y], create_graph=True)
+    slope.sum().backward()
+    np.testing.assert_allclose(y.grad, [1 / 2, 1 / 4])
+
+
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        pytest.param(lambda x: x.clip(NAN, 5), [NAN, NAN], id="clip-from-nan"),
+        pytest.param(lambda x: x.clip(0, NAN), [NAN, NAN], id="clip-to-nan"),
+        pytest.param(lambda x: x.var(ddof=3), INF, id="var-with-too-few-values"),
+        pytest.param(lambda x: mg.gelu(x * INF), [INF, INF], id="gelu-of-infinity"),
+    ],
+)
+def test_values_that_are_not_finite_show_as_they_do_in_numpy(ours, expected):
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(ours(mg.Tensor([1.0, 2.0])).data, expected)
 
 
 def steps(t):

@@ -33,6 +33,11 @@ def test_every_rule_penalty_and_mask_combine_as_plain_python(case):
     contract.check(case, np.float64, jit=False)
 
 
+@pytest.mark.parametrize("kind", ["RMSPropWithMomentum", "RMSPropCenteredWithMomentum"])
+def test_rmsprop_with_momentum_has_rmsprops_other_defaults(kind):
+    contract.check(contract.Case(kind, {"momentum": 0.9}), np.float64, jit=False)
+
+
 def test_the_contract_covers_every_public_optimizer_and_penalty():
     public = [getattr(optim, name) for name in optim.__all__]
     bases = (optim.Optimizer, optim.Penalty)

@@ -87,12 +87,16 @@ def test_sgd_with_momentum_moves_on_its_first_step():
     assert w.data == 0.75
 
 
-@pytest.mark.parametrize("gradient", [0.7, 3.0])
-def test_centered_rmsprop_stays_finite_under_a_constant_gradient(gradient):
-    param = mg.Param(np.ones(40, np.float32), np.full(40, gradient, np.float32))
-    opt = optim.RMSProp([param], alpha=0.9).centered()
-    for _ in range(3000):
+@pytest.mark.parametrize("kind", [optim.RMSPropCentered, optim.RMSPropCenteredWithMomentum])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_centered_rmsprop_stays_finite_under_a_constant_gradient(kind, dtype):
+    """The variance tends to 0, and rounding takes it below 0 for only some gradients."""
+    param = mg.Param(np.ones(1000, dtype), np.linspace(0.1, 10, 1000, dtype=dtype))
+    opt = kind([param], alpha=0.9)
+    for _ in range(500):
         opt.step()
+    state = opt.state["0"]
+    assert (state["square_avg"] < state["grad_avg"] ** 2).any(), "no entry needed the clamp"
     assert np.isfinite(param.data).all()
 
 
