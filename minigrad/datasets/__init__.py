@@ -1,4 +1,4 @@
-"""Small data sets to learn on, and a reader for MNIST's files. Nothing is downloaded."""
+"""Small data sets for practice, and a reader for MNIST's files. Nothing is downloaded."""
 
 from minigrad.datasets.dataset import Dataset
 from minigrad.datasets.idx import mnist

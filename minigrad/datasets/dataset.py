@@ -1,4 +1,4 @@
-"""`Dataset`, the form in which every data set comes."""
+"""`Dataset`, which every function in `mg.datasets` returns."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Examples to train on, and others held out for testing.
+    """Examples for training, and separate examples for testing.
 
     Attributes
     ----------
     x_train, x_test : float32 array of shape (examples, features)
+        The inputs, with one example in each row.
     y_train, y_test : int64 array of shape (examples,)
-        The classes, counted from 0.
+        The class of each example, counted from 0.
     image_shape : (height, width) or None
         If the examples are images, ``x_train[i].reshape(image_shape)`` is one of them.
 
@@ -50,7 +51,7 @@ class Dataset:
 
 def hold_out(x: np.ndarray, y: np.ndarray, image_shape: tuple[int, ...] | None = None) -> Dataset:
     """Shuffle the examples, the same way every time, and keep a fifth of them for testing."""
-    # NumPy promises that RandomState's numbers never change. It does not for its newer generators.
+    # RandomState gives the same numbers in every version of NumPy. The newer generators may not.
     train, test = np.split(np.random.RandomState(0).permutation(len(x)), [len(x) * 4 // 5])
     x, y = x.astype(np.float32), y.astype(np.int64)
     return Dataset(x[train], y[train], x[test], y[test], image_shape)

@@ -1,4 +1,4 @@
-"""MNIST, Fashion-MNIST, and whatever else comes as the same four IDX files.
+"""Read MNIST, Fashion-MNIST, EMNIST and other data sets that come as the same four IDX files.
 
 An IDX file holds two zero bytes, a byte for the type (8 means unsigned bytes), a byte for the
 number of axes, each axis's length as a big-endian 32-bit integer, and then the values.
@@ -14,20 +14,26 @@ from pathlib import Path
 import numpy as np
 
 from minigrad.arguments import whole
+from minigrad.datasets import layouts
 from minigrad.datasets.dataset import Dataset
 
 
 def mnist(folder: str | os.PathLike[str], max_bytes: int = 2**28) -> Dataset:
-    """Read MNIST or Fashion-MNIST, as flat images with pixels in [0, 1].
+    """Read MNIST, Fashion-MNIST or EMNIST, as flat images with pixels in [0, 1].
+
+    EMNIST's files hold transposed images. They are returned upright, like those of MNIST.
 
     Parameters
     ----------
     folder : path
-        Holds ``train-images-idx3-ubyte``, ``train-labels-idx1-ubyte``, ``t10k-images-idx3-ubyte``
-        and ``t10k-labels-idx1-ubyte``. Each may be gzipped, with ``.gz`` after its name.
+        The folder that holds ``train-images-idx3-ubyte``, ``train-labels-idx1-ubyte``,
+        ``t10k-images-idx3-ubyte`` and ``t10k-labels-idx1-ubyte``, or EMNIST's files. They may be
+        up to three folders further down, and each may be gzipped, with ``.gz`` after its name.
+        If the folder holds several data sets, give the path of any file of the one you want.
     max_bytes : int
-        A file whose header claims more values is refused unread. The default is 256 MiB; MNIST's
-        largest file has 45 MiB. The images take four times as much memory as their file.
+        A file whose header gives a larger size than this is refused before it is read. The
+        default is 256 MiB, and MNIST's largest file has 45 MiB. The images take four times as
+        much memory as their unzipped file.
 
     Examples
     --------
@@ -36,11 +42,10 @@ def mnist(folder: str | os.PathLike[str], max_bytes: int = 2**28) -> Dataset:
         data = mg.datasets.mnist("/usr/share/datasets/fashion-mnist")
     """
     max_bytes = whole("max_bytes", max_bytes)
-    folder = Path(folder).expanduser()
-    if not folder.is_dir():
-        raise FileNotFoundError(f"{folder} is not a folder: name the one that holds the IDX files")
-    x_train, y_train = _read_examples(folder, "train", max_bytes)
-    x_test, y_test = _read_examples(folder, "t10k", max_bytes)
+    folder = Path(os.path.expanduser(folder))
+    train_images, train_labels, test_images, test_labels = layouts.find(folder)
+    x_train, y_train = _read_examples(train_images, train_labels, max_bytes)
+    x_test, y_test = _read_examples(test_images, test_labels, max_bytes)
     if x_train.shape[1:] != x_test.shape[1:]:
         raise ValueError(
             f"in {folder}, the training images have shape {x_train.shape[1:]} "
@@ -53,24 +58,22 @@ def _scaled(images: np.ndarray) -> np.ndarray:
     return np.divide(images.reshape(len(images), -1), 255, dtype=np.float32)
 
 
-def _read_examples(folder: Path, part: str, max_bytes: int) -> tuple[np.ndarray, np.ndarray]:
-    images = _read(_find(folder, f"{part}-images-idx3-ubyte"), 3, max_bytes)
-    labels = _read(_find(folder, f"{part}-labels-idx1-ubyte"), 1, max_bytes)
+def _read_examples(
+    images_file: Path, labels_file: Path, max_bytes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    images, labels = _read(images_file, 3, max_bytes), _read(labels_file, 1, max_bytes)
     if len(images) != len(labels):
-        raise ValueError(f"{folder} has {len(images)} {part} images but {len(labels)} labels")
+        part = images_file.name.partition("-images")[0]
+        raise ValueError(
+            f"{images_file.parent} has {len(images)} {part} images but {len(labels)} labels"
+        )
+    if images_file.name.startswith("emnist-"):
+        images = images.swapaxes(1, 2)  # EMNIST stores each image column by column
     return images, labels.astype(np.int64)
 
 
-def _find(folder: Path, name: str) -> Path:
-    for stem in (name, name.replace("-idx", ".idx")):  # as the archives name their own contents
-        for path in (folder / stem, folder / f"{stem}.gz"):
-            if path.is_file():
-                return path
-    raise FileNotFoundError(f"{folder} holds neither {name} nor {name}.gz")
-
-
 def _read(path: Path, axes: int, max_bytes: int) -> np.ndarray:
-    """Return a file's values, having read no more than its header claims."""
+    """Return a file's values. Reading stops at the size that its header gives."""
     start = bytes([0, 0, 8, axes])
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
@@ -87,9 +90,11 @@ def _read(path: Path, axes: int, max_bytes: int) -> np.ndarray:
             if size > max_bytes:
                 raise ValueError(
                     f"{path} claims the shape {shape}, which is {size:,} bytes. "
-                    f"The limit is {max_bytes:,}: pass a larger max_bytes if the file is sound"
+                    f"The limit is {max_bytes:,}: pass a larger max_bytes if this is the right size"
                 )
-            values = file.read(size + 1)  # reaching the end also makes gzip test its checksum
+            # Asking for one byte more finds a file that is too long, and makes gzip test its
+            # checksum, which it does only at the end of the file.
+            values = file.read(size + 1)
     except (EOFError, struct.error):
         raise ValueError(f"{path} is truncated: fetch it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:

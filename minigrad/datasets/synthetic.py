@@ -1,4 +1,4 @@
-"""Points in the plane that no straight line separates."""
+"""Points in the plane, in classes that a straight line cannot separate."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def moons(n: int = 500, noise: float = 0.1, seed: int = 0) -> Dataset:
     noise : float
         The standard deviation of the Gaussian noise on each coordinate.
     seed : int
-        Chooses the noise. `mg.seed` has no effect on it.
+        The seed for the noise. `mg.seed` has no effect on the noise.
 
     Examples
     --------
@@ -30,14 +30,18 @@ def moons(n: int = 500, noise: float = 0.1, seed: int = 0) -> Dataset:
 
 
 def spirals(n: int = 600, classes: int = 3, noise: float = 0.03, seed: int = 0) -> Dataset:
-    """Return spiral arms, one class each, that turn once on their way from radius 0.1 to 1.
+    """Return spiral arms, one class each. An arm makes one full turn, from radius 0.1 to 1.
 
     Parameters
     ----------
-    n, noise, seed
-        As for `moons`.
+    n : int
+        The number of points, a fifth of which are held out for testing.
     classes : int
         The number of arms.
+    noise : float
+        The standard deviation of the Gaussian noise on each coordinate.
+    seed : int
+        The seed for the noise. `mg.seed` has no effect on the noise.
 
     Examples
     --------
@@ -52,7 +56,7 @@ def spirals(n: int = 600, classes: int = 3, noise: float = 0.03, seed: int = 0) 
 
 
 def _curves(n: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Deal `n` points out to the classes, and say how far along its curve each lies, in [0, 1]."""
+    """Return the class of each of `n` points, and its position on its curve, from 0 to 1."""
     n = whole("n", n, least=classes)
     return np.arange(n) % classes, np.linspace(0, 1, n)
 

@@ -1,4 +1,4 @@
-"""The handwritten digits that ship with the package."""
+"""The handwritten digits that are included in the package."""
 
 from pathlib import Path
 
