@@ -1,12 +1,14 @@
-"""Train a multilayer perceptron on handwritten digits, and report its accuracy on unseen ones."""
+"""Train a multilayer perceptron on handwritten digits, and report its test accuracy."""
 
 from __future__ import annotations
 
 import argparse
+import io
 import math
 import os
 import platform
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -23,7 +25,7 @@ from minigrad.datasets.batching import batches
 from minigrad.devices import DeviceError, check_device, to_host
 from minigrad.random import seed
 
-#: How to build each optimizer from (params, lr), and a rate that suits the digits.
+#: For each optimizer, a function that builds it from (params, lr), and a good rate for the digits.
 OPTIMIZERS: dict[str, tuple[Callable[..., optim.Optimizer], float]] = {
     "sgd": (optim.SGD, 0.2),
     "momentum": (partial(optim.SGD, momentum=0.9), 0.03),
@@ -40,19 +42,19 @@ OPTIMIZERS: dict[str, tuple[Callable[..., optim.Optimizer], float]] = {
     "adagrad": (optim.Adagrad, 0.05),
 }
 
-#: The settings that make a run what it is. A checkpoint records them, and --resume keeps them.
+#: The settings that cannot change during a run. A checkpoint records them, and --resume uses them.
 DEFAULTS = {"optimizer": "adam", "lr": None, "hidden": [64, 32], "batch_size": 32, "seed": 0}
 
 History = dict[str, list[float]]  # the losses "train" and "test", one for each finished epoch
 
-# Raised in the middle of Numba's compiler, KeyboardInterrupt can be printed and then ignored.
-# So Ctrl-C only sets this flag, and the training loop reads it.
+# A KeyboardInterrupt that is raised while Numba compiles is sometimes printed and then ignored.
+# So Ctrl-C only sets this flag, and the training loop checks it after each step.
 interrupted = threading.Event()
 
 
 def train(args: argparse.Namespace) -> None:
-    """Do the run that the flags describe."""
-    history = settle(args)
+    """Train and test a model with the settings from the command line."""
+    history = fill_in_settings(args)
     data = datasets.digits() if args.data is None else datasets.mnist(args.data)
     seed(args.seed)
     sizes = [data.features, *args.hidden, data.classes]
@@ -107,7 +109,7 @@ def evaluate(model: nn.Module, data: datasets.Dataset) -> tuple[float, np.ndarra
 
 
 def plot(path: Path, history: History, data: datasets.Dataset, predicted: np.ndarray) -> None:
-    """Draw the loss curves beside some test images: a row of mistakes, then right answers."""
+    """Draw the loss curves and some test images, starting with up to eight mistakes."""
     from matplotlib.figure import Figure
 
     from minigrad import viz
@@ -139,7 +141,7 @@ def print_info() -> None:
 # The command line
 
 
-def settle(args: argparse.Namespace) -> History:
+def fill_in_settings(args: argparse.Namespace) -> History:
     """Fill in the flags that were left out, and return the losses of the epochs already done."""
     history: History = {"train": [], "test": []}
     settings: dict[str, Any] = DEFAULTS | {"epochs": 30}
@@ -172,13 +174,18 @@ def at_least(least: int) -> Callable[[str], int]:
     return whole_number
 
 
+def full_path(text: str) -> Path:
+    """Expand a leading ``~``, and make the path absolute, as --resume may run in another folder."""
+    return Path(os.path.expanduser(text)).absolute()
+
+
 def writable(text: str) -> Path:
-    """Find out now, not after the training, whether a file can be written."""
-    path = Path(text).expanduser()
+    """Check that a file can be written, before any time is spent on training."""
+    path = full_path(text)
     try:
         if path.exists() and not path.is_file():
             raise argparse.ArgumentTypeError(f"needs the name of a file, which {text!r} is not")
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
         raise argparse.ArgumentTypeError(f"cannot write {path}: {error.strerror}") from None
     return path
@@ -212,13 +219,13 @@ def make_parser() -> Parser:
     flag("--seed", type=at_least(0), metavar="N", help="for weights and shuffling (default: 0)")
     flag(
         "--data",
-        type=lambda text: os.path.abspath(os.path.expanduser(text)),  # --resume may run elsewhere
+        type=lambda text: os.path.abspath(full_path(text)),
         metavar="FOLDER",
-        help="train on the four IDX files of MNIST or Fashion-MNIST in this folder",
+        help="train on the IDX files of MNIST, Fashion-MNIST or EMNIST in or below this folder",
     )
     flag("--device", choices=["cpu", "cuda"], default="cpu", help="where to train (default: cpu)")
     flag("--save", type=writable, metavar="FILE", help="write a checkpoint after every epoch")
-    flag("--resume", type=Path, metavar="FILE", help="go on from a checkpoint, with its settings")
+    flag("--resume", type=full_path, metavar="FILE", help="continue a saved run, with its settings")
     flag("--plot", type=picture, metavar="FILE", help="draw the losses and some predictions")
     flag("--info", action="store_true", help="print versions, threads and GPU support, and stop")
     return parser
@@ -229,11 +236,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if args.info:
         return print_info()
-    if args.plot and args.plot.resolve() in [p.resolve() for p in (args.save, args.resume) if p]:
+    checkpoints = [os.path.realpath(path) for path in (args.save, args.resume) if path]
+    if args.plot and os.path.realpath(args.plot) in checkpoints:
         parser.error(f"--plot would overwrite the checkpoint {args.plot}: choose another name")
     try:
         check_device(args.device)
-        with np.errstate(all="ignore"):  # divergence gets one error, instead of many warnings
+        with np.errstate(all="ignore"):  # a diverging run gets one error, and not many warnings
             train(args)
     except (ValueError, OSError, DeviceError) as error:
         parser.error(str(error))
@@ -245,9 +253,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def on_interrupt(*_: object) -> None:
     interrupted.set()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait for the loop
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # so a second Ctrl-C stops the program at once
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, on_interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # --info can quote any path or message
     main()

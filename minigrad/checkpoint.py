@@ -121,7 +121,7 @@ def load(
 def _as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"the path comes first, as in (path, model=model), not {type(path)}")
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     if path.exists() and not path.is_file():
         raise OSError(f"{path} is a folder or a device: a checkpoint needs the name of a file")
     return path
@@ -193,7 +193,7 @@ def _checksum(arrays: Arrays, contents: str) -> str:
 
 def _write_atomically(path: Path, content: bytes) -> None:
     """Write a draft beside `path`, then rename it: a rename happens entirely or not at all."""
-    target = path.resolve()  # so that a link goes on pointing at the checkpoint
+    target = Path(os.path.realpath(path))  # so that a link goes on pointing at the checkpoint
     draft = target.with_name(f".minigrad-{uuid.uuid4().hex}.tmp")
     try:
         try:

@@ -12,7 +12,8 @@ import safetensors.numpy
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.__main__ import OPTIMIZERS, main
+from minigrad.__main__ import OPTIMIZERS, main, make_parser
+from minigrad.viz import files
 from tests.datasets.idx_files import TRAIN_IMAGES, write_folder
 
 DEMO = [sys.executable, "-m", "minigrad"]
@@ -86,6 +87,18 @@ def test_resuming_a_finished_run_reports_and_saves_it_unchanged(demo):
     assert contents("first") == contents("second")
 
 
+@pytest.mark.parametrize("name", ["~run.st", "~/run.st", "μ[1]%s.st"])
+def test_odd_file_names_are_saved_and_resumed(demo, tmp_path, monkeypatch, name):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert demo(f"--epochs 1 --hidden --save {name}") == demo(f"--resume {name}")
+    assert os.listdir() == [name.removeprefix("~/")]
+
+
+def test_the_help_can_be_printed_in_any_encoding():
+    assert make_parser().format_help().isascii()
+
+
 def test_an_idx_folder_sets_the_layer_sizes_and_is_remembered(demo, tmp_path):
     write_folder(tmp_path, zipped=True)
     assert "4 training images, layers 6-5-3" in demo("--data . --hidden 5 --epochs 1 --save run")
@@ -111,6 +124,8 @@ def test_an_idx_folder_sets_the_layer_sizes_and_is_remembered(demo, tmp_path):
         ("--save .", "name of a file"),
         ("--resume absent", "absent"),
         ("--resume .", "folder"),
+        ("--resume ~absent.st", "~absent.st"),
+        ("--data ~absent.d", "~absent.d is not a folder"),
         ("--plot curves.txt", r"\.png"),
         ("--frobnicate", "--frobnicate"),
     ],
@@ -146,10 +161,11 @@ def test_divergence_stops_the_run_and_spares_the_checkpoint(demo, capsys):
     assert mg.load("run") == "previous"
 
 
-@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml")])
+@pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("~a.SVG", b"<?xml")])
 def test_plot_writes_the_format_that_its_name_says(demo, refusal, tmp_path, name, start):
     pytest.importorskip("matplotlib")
     assert "overwrite" in refusal(f"--plot {name} --save {name}")
+    assert "overwrite" in refusal(f"--plot ~/{name} --resume ~/{name}")
     assert accuracy(demo(f"--epochs 2 --plot {name}")) > 50
     assert (tmp_path / name).read_bytes().startswith(start)
 
@@ -198,3 +214,10 @@ with installed():
     moved, stayed = map(safetensors.numpy.load_file, ("moved", "stayed"))
     for name, expected in stayed.items():
         np.testing.assert_allclose(moved[name], expected, rtol=1e-5, atol=1e-7)
+
+
+def test_pictures_expand_the_home_folder_too(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    files.save("~/graph.svg", {".svg": b"<svg/>"})
+    assert (tmp_path / "graph.svg").read_bytes() == b"<svg/>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import sys
 import textwrap
 import traceback
 from dataclasses import dataclass
@@ -75,11 +76,19 @@ def check(name: str, answer: Any) -> Verdict:
             + ", ".join(known)
         )
     verdict = judge(known[name], answer, seed=int(np.random.default_rng().integers(2**32)))
-    print(f"{name}: {'correct' if verdict else 'not yet'}.")
+    _print(f"{name}: {'correct' if verdict else 'not yet'}.")
     for line in [*verdict.finding.splitlines(), verdict.hint and f"Hint: {verdict.hint}"]:
         if line:
-            print(textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="  "))
+            _print(line, indent="  ")
     return verdict
+
+
+def _print(line: str, indent: str = "") -> None:
+    """Print a wrapped line. A character that the output cannot encode is replaced by its name."""
+    # On Windows, output that is redirected to a file often uses cp1252, which has no Greek letters.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    line = textwrap.fill(line, 80, initial_indent=indent, subsequent_indent=indent)
+    print(line.encode(encoding, "namereplace").decode(encoding))
 
 
 def exercises() -> dict[str, Exercise]:

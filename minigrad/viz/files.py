@@ -8,15 +8,15 @@ from pathlib import Path
 
 
 def save(path: str | os.PathLike[str], formats: dict[str, bytes]) -> None:
-    """Write the one of `formats` that the file's suffix asks for."""
-    path = Path(path)
+    """Write a picture to `path`. `formats` maps each allowed suffix to the bytes to write."""
+    path = Path(os.path.expanduser(path))
     if path.suffix.lower() not in formats:
         raise ValueError(f"this picture is saved as {' or '.join(formats)}, not as {path.name!r}")
     path.write_bytes(formats[path.suffix.lower()])
 
 
 def page(title: str, body: str) -> bytes:
-    """Make a whole web page around `body`, light or dark as the reader's system is."""
+    """Put the HTML `body` into a whole web page, which follows the reader's light or dark mode."""
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

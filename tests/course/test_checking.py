@@ -1,6 +1,8 @@
 """`check` as a student meets it."""
 
+import contextlib
 import dataclasses
+import io
 
 import numpy as np
 import pytest
@@ -34,6 +36,17 @@ def test_a_wrong_answer_is_shown_both_numbers_and_the_general_hint(said):
     text = said(lambda f, x, h: 42)
     assert "expected" in text and "but got 42." in text
     assert "Hint: A slope is a rise over a run." in text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "mu"),
+    [("utf-8", "μ"), ("cp1252", r"\N{GREEK SMALL LETTER MU}"), ("ascii", "LETTER MU}")],
+)
+def test_a_hint_is_printed_in_any_encoding(encoding, mu):
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as output:
+        assert not check("critical_rate", lambda curvatures, momentum: 0.0)
+    output.seek(0)
+    assert mu in output.read()
 
 
 def test_each_call_draws_new_inputs(capsys):
