@@ -1,7 +1,7 @@
-"""Save a training run in one safetensors file, and take it up again.
+"""Save a training run in one safetensors file, and continue the run later.
 
-Arrays are the file's tensors, and all else is JSON in its metadata. Nothing is pickled, so
-loading a file runs no code from it. docs/checkpoints.md describes the format.
+The arrays are the file's tensors, and everything else is JSON in its metadata. Nothing is pickled,
+so loading a file runs no code from it. docs/checkpoints.md describes the format.
 """
 
 from __future__ import annotations
@@ -9,23 +9,20 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from minigrad.random import generator
+from minigrad.arguments import flag
+from minigrad.checkpoint import files, generators
+from minigrad.checkpoint.files import Arrays
 from minigrad.saving import Saveable, check_state
 
 FORMAT_VERSION = 1
 _OPTIMIZER = "optimizer/"  # the model's arrays have no prefix, so PyTorch finds them by name
-_NUMPY_TYPES = re.compile(r"BOOL|[IU]\d+|F(16|32|64)|C64")  # as safetensors names them
-_MISFITS = (ValueError, TypeError, KeyError, AttributeError, OverflowError)  # from unexpected JSON
-
-Arrays = dict[str, np.ndarray]
+#: The errors that can be raised when the JSON in a file does not have the expected form.
+_MISFITS = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 
 def save(
@@ -36,14 +33,20 @@ def save(
     *,
     extra: Any = None,
 ) -> None:
-    """Write the given parts, and the random generator's state, to one file.
+    """Write a model, an optimizer, a scheduler and the random generator's state to one file.
 
-    An earlier file at `path` stays whole until the new one is complete.
+    An earlier file at `path` is replaced only when the new one is complete.
 
     Parameters
     ----------
     path : path
-    model, optimizer, scheduler : optional
+        The file to write. Its folder must exist.
+    model : nn.Module, optional
+        Its parameters and buffers are saved.
+    optimizer : optional
+        Its hyperparameters and its state, such as Adam's averages, are saved.
+    scheduler : optional
+        Its hyperparameters and its position in the schedule are saved.
     extra : optional
         Anything else that JSON can hold, such as ``{"epoch": 3}``. `load` returns it.
 
@@ -58,19 +61,19 @@ def save(
     >>> np.array_equal(fresh.weight, trained.weight)
     True
     """
-    import safetensors.numpy  # here, so that training works from a bare checkout without it
+    import safetensors.numpy  # imported here, so that training works without this package
 
     target = _as_path(path)
     states = {part: owner.state_dict() for part, owner in _given(model, optimizer, scheduler)}
     if not states and extra is None:
         raise TypeError("there is nothing to save: write mg.save(path, model=model)")
-    arrays, contents = _pack(states | {"random": generator.bit_generator.state, "extra": extra})
+    arrays, contents = _pack(states | generators.capture() | {"extra": extra})
     metadata = {
         "minigrad.version": str(FORMAT_VERSION),
         "minigrad.contents": contents,
         "minigrad.sha256": _checksum(arrays, contents),
     }
-    _write_atomically(target, safetensors.numpy.save(arrays, metadata))
+    files.write_atomically(target, safetensors.numpy.save(arrays, metadata))
 
 
 def load(
@@ -79,43 +82,70 @@ def load(
     optimizer: Any = None,
     scheduler: Any = None,
     *,
-    random: bool = True,
+    random: bool | None = None,
+    strict: bool = True,
 ) -> Any:
-    """Fill the given parts from a file, and return the `extra` that was saved with them.
+    """Load a file into a model, an optimizer and a scheduler, and return the saved `extra`.
 
-    Everything is checked first: after an error, nothing has changed. The parts stay on their own
-    device, wherever the file was saved.
+    Everything is checked first, so after an error nothing has changed. ``mg.load(path)`` only
+    returns `extra`, and changes nothing. A model stays on its device.
 
     Parameters
     ----------
     path : path
-        A file from `save`, or a safetensors file of a PyTorch model's ``state_dict()``.
-    model, optimizer, scheduler : optional
-        Built as the saved ones were.
-    random : bool
-        Whether to restore the random generator too, so that shuffling and dropout go on as they
-        would have.
+        A file from `save`, or a safetensors file with the weights of a PyTorch model.
+    model : nn.Module, optional
+        A model with the same layers and sizes as the saved one.
+    optimizer : optional
+        An optimizer of the same class as the saved one, over the same parameters.
+    scheduler : optional
+        A scheduler of the same class as the saved one.
+    random : bool, optional
+        Whether to restore the random generator, so that shuffling and dropout continue as in the
+        saved run. By default it is restored if you load enough to continue that run: an optimizer,
+        a scheduler, or a whole model that was saved without optimizer buffers. Pass False when
+        you load a model only to evaluate it.
+    strict : bool
+        With False, the model takes the tensors whose names it has, and keeps its other values.
+        Their shapes must still match.
 
     Raises
     ------
     ValueError
-        If the file is damaged, of another kind or a newer format, or does not fit a part.
+        If the file is damaged, is not a safetensors file, has a newer format, or does not fit.
     """
-    path = _as_path(path)
+    path, strict = _as_path(path), flag("strict", strict)
     given = _given(model, optimizer, scheduler)
-    states = _read(path)
+    states = _read(path, model)
+    options: dict[str, dict[str, bool]] = {} if strict else {"model": {"strict": False}}
     for part, owner in given:
         if part not in states:
             raise ValueError(f"{path} holds no {part}: it was not passed to mg.save")
         try:
-            check_state(owner, states[part])
+            if part == "model" and not strict:
+                _require_a_common_name(states["model"], model.state_dict())
+            check_state(owner, states[part], **options.get(part, {}))
         except _MISFITS as error:
             raise ValueError(f"{path} does not fit this {part}: {error}") from None
+    if random is None and "random" in states:
+        random = optimizer is not None or scheduler is not None
+        if not random and model is not None and strict and not generators.needs_optimizer(states):
+            # The weights are all that this run needs to continue, so this may be a resumed run.
+            generators.warn_if_repeated(path, states)
+            random = True
     for part, owner in given:
-        owner.load_state_dict(states[part])
+        owner.load_state_dict(states[part], **options.get(part, {}))
     if random and "random" in states:
-        generator.bit_generator.state = states["random"]
+        generators.restore(states)
     return states.get("extra")
+
+
+def _require_a_common_name(saved: Arrays, own: Arrays) -> None:
+    if own and not saved.keys() & own.keys():
+        raise ValueError(
+            f"nothing would be loaded. The file has names such as {list(saved)[:3]}, "
+            f"and the model has names such as {list(own)[:3]}"
+        )
 
 
 def _as_path(path: str | os.PathLike[str]) -> Path:
@@ -128,7 +158,7 @@ def _as_path(path: str | os.PathLike[str]) -> Path:
 
 
 def _given(model: Any, optimizer: Any, scheduler: Any) -> list[tuple[str, Any]]:
-    """Name the parts that were passed, in the order in which they load."""
+    """Return the parts that were passed, with their names, in the order in which they load."""
     parts = [
         ("model", model, "named_parameters"),
         ("optimizer", optimizer, "config"),
@@ -145,17 +175,19 @@ def _given(model: Any, optimizer: Any, scheduler: Any) -> list[tuple[str, Any]]:
 
 
 def _pack(states: dict[str, Any]) -> tuple[Arrays, str]:
-    """Take the arrays out of `states`, and leave their names in their place."""
+    """Split `states` into its arrays and JSON text. In the JSON, a name stands for each array."""
     arrays = states.get("model", {})
     if taken := [name for name in arrays if name.startswith((_OPTIMIZER, "__metadata__"))]:
-        raise ValueError(f"the checkpoint format keeps the name {taken[0]!r} for itself: rename it")
+        raise ValueError(
+            f"the checkpoint format reserves the name {taken[0]!r}: rename that tensor"
+        )
     if "model" in states:
         states["model"] = list(arrays)
     for key, state in states.get("optimizer", {}).get("state", {}).items():
         for name in state.keys() - {"step"}:
             arrays[f"{_OPTIMIZER}{key}/{name}"] = state[name]
             state[name] = f"{_OPTIMIZER}{key}/{name}"
-    # safetensors copies raw memory, and would scramble a transposed array.
+    # safetensors copies raw memory, so it would save a transposed array in the wrong order.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     return arrays, json.dumps(states, default=_plain)
 
@@ -175,12 +207,12 @@ def _unpack(arrays: Arrays, contents: str) -> dict[str, Any]:
         states["model"] = {name: arrays[name] for name in states["model"]}
     for state in states.get("optimizer", {}).get("state", {}).values():
         state |= {name: arrays[state[name]] for name in state.keys() - {"step"}}
-    np.random.PCG64().state = states["random"]  # a spare generator finds any fault in it
+    generators.check(states)
     return states
 
 
 def _checksum(arrays: Arrays, contents: str) -> str:
-    """Safetensors has no checksum of its own, and a damaged weight is still a number."""
+    """Hash the contents. Safetensors has no checksum, so it cannot notice a damaged weight."""
     digest = hashlib.sha256(contents.encode())
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
@@ -188,33 +220,14 @@ def _checksum(arrays: Arrays, contents: str) -> str:
     return digest.hexdigest()
 
 
-# The file
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    """Write a draft beside `path`, then rename it: a rename happens entirely or not at all."""
-    target = Path(os.path.realpath(path))  # so that a link goes on pointing at the checkpoint
-    draft = target.with_name(f".minigrad-{uuid.uuid4().hex}.tmp")
-    try:
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave the new name on no data
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise OSError(error.errno, f"nothing was saved to {path}: {error.strerror}") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    """Return the file's state dicts by part."""
-    arrays, metadata = _read_safetensors(path)
-    if not any(key.startswith("minigrad.") for key in metadata):
-        return {"model": arrays}
+def _read(path: Path, model: Any) -> dict[str, Any]:
+    """Return the state dict of each part in the file."""
+    arrays, metadata = files.read(path)
+    if not any(key.startswith("minigrad.") for key in metadata):  # the file is from PyTorch
+        # Of tied weights, `save_model` stores one. Its metadata maps the other names to that one.
+        tied = {name: arrays[stored] for name, stored in metadata.items() if stored in arrays}
+        wanted = model.state_dict().keys() if tied and model is not None else ()
+        return {"model": {name: tied[name] for name in tied if name in wanted} | arrays}
     version, contents = metadata.get("minigrad.version", ""), metadata.get("minigrad.contents", "")
     if version != str(FORMAT_VERSION):
         raise ValueError(
@@ -227,26 +240,3 @@ def _read(path: Path) -> dict[str, Any]:
         return _unpack(arrays, contents)
     except _MISFITS as error:
         raise ValueError(f"{path} does not follow the checkpoint format: {error!r}") from None
-
-
-def _read_safetensors(path: Path) -> tuple[Arrays, dict[str, str]]:
-    import safetensors
-
-    with path.open("rb") as file:
-        start = file.read(4)
-    try:
-        with safetensors.safe_open(path, framework="np") as tensors:
-            names = tensors.keys()
-            types = {tensors.get_slice(name).get_dtype() for name in names}
-            if not (unknown := sorted(t for t in types if not _NUMPY_TYPES.fullmatch(t))):
-                return {name: tensors.get_tensor(name) for name in names}, tensors.metadata() or {}
-    except (safetensors.SafetensorError, ValueError) as error:
-        if start == b"PK\x03\x04":
-            raise ValueError(
-                f"{path} is a zip archive, as torch.save and np.savez write, not a safetensors "
-                "file. In PyTorch, use safetensors.torch.save_file(model.state_dict(), path)"
-            ) from None
-        raise ValueError(f"{path} is truncated, or not a safetensors file ({error})") from None
-    raise ValueError(
-        f"{path} holds {unknown[0]} numbers, which NumPy lacks: save model.float() instead"
-    )

@@ -1,7 +1,8 @@
-"""Match saved values to a model's tensors, finding every fault before anything is written."""
+"""Match saved values to a model's tensors, and check them all before any tensor is changed."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,14 +15,18 @@ from minigrad.autograd.tensor import Tensor
 def match(
     tensors: Mapping[str, Tensor], state: Mapping[str, Any], strict: bool, model: str
 ) -> dict[Tensor, np.ndarray]:
-    """Return each tensor's new values from `state`, copied and in the tensor's type."""
+    """Return each tensor's new values from `state`, as a copy in the tensor's type.
+
+    `tensors` holds the model's tensors by name. With `strict`, `state` must have the same names.
+    `model` is the name of the model's class, for error messages.
+    """
     if not isinstance(state, Mapping):
         raise TypeError(
             f"load_state_dict takes a dict of arrays by name, not {type(state).__name__}. "
             "Pass other.state_dict(), or read a file with mg.load(path, model=model)."
         )
     names = [name for name in tensors if name in state]
-    # Tied weights need only one of their names: safetensors saves no more for PyTorch.
+    # A tied weight has several names. One is enough, because safetensors saves only one.
     first_name = {tensors[name]: name for name in reversed(names)}
     missing = [name for name, tensor in tensors.items() if tensor not in first_name]
     unexpected = [name for name in state if name not in tensors]
@@ -30,7 +35,13 @@ def match(
         listed = "; ".join(f"{kind} keys {keys}" for kind, keys in faults.items() if keys)
         raise ValueError(
             f"the saved state does not fit this {model}: {listed}. Build the model as it was "
-            "saved, or load the keys that match with load_state_dict(state, strict=False)."
+            "saved, or pass strict=False to load only the keys that match."
+        )
+    if missing and unexpected and not names:
+        warnings.warn(
+            f"nothing was loaded: the saved state has names such as {unexpected[:3]}, "
+            f"and this {model} has names such as {missing[:3]}",
+            stacklevel=4,
         )
     matched: dict[Tensor, np.ndarray] = {}
     for name in names:

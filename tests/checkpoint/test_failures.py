@@ -86,6 +86,24 @@ def test_a_wrong_shape_in_the_last_layer_is_refused_before_the_first_changes(tmp
     assert_refused(tmp_path / "run", r"2\.weight.*\(4, 3\)", {"model": nn.MLP(2, 3, 5)})
 
 
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(nn.Linear(2, 3), r"nothing would be loaded.*0\.weight"), (nn.MLP(2, 3, 5), "has shape")],
+)
+def test_a_partial_load_needs_a_common_name_and_equal_shapes(tmp_path, model, message):
+    mg.save(tmp_path / "run", model=nn.MLP(2, 3, 4))
+    before = runs.snapshot({"model": model})
+    with pytest.raises(ValueError, match=message):
+        mg.load(tmp_path / "run", model=model, strict=False)
+    assert runs.snapshot({"model": model}) == before
+
+
+def test_a_state_dict_with_no_common_name_warns():
+    with pytest.warns(UserWarning, match=r"nothing was loaded.*module\.bias") as caught:
+        nn.Linear(1, 1).load_state_dict({"module.bias": [1.0]}, strict=False)
+    assert caught[0].filename == __file__
+
+
 def test_a_part_that_was_not_saved_is_named(tmp_path):
     mg.save(tmp_path / "run", model=runs.build("adam")["model"])
     assert_refused(tmp_path / "run", "holds no optimizer", runs.build("adam"))

@@ -79,6 +79,15 @@ def test_odd_names_shapes_and_strides_survive(tmp_path):
     assert runs.snapshot(loaded) == runs.snapshot(saved)
 
 
+@pytest.mark.parametrize("name", ["~run.st", "~/run.st", "é [μ].st"])
+def test_odd_file_names_work(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    mg.save(name, extra=1)
+    assert mg.load(name) == 1 and (tmp_path / name.removeprefix("~/")).is_file()
+
+
 def test_extra_takes_numpy_numbers_and_infinity(tmp_path):
     mg.save(tmp_path / "run", extra={"loss": np.float32(0.5), "best": np.inf, "n": np.arange(2)})
     assert mg.load(tmp_path / "run") == {"loss": 0.5, "best": np.inf, "n": [0, 1]}

@@ -1,6 +1,8 @@
 """What each rank runs in the tests: ``python ranks.py SCENARIO FOLDER``."""
 
+import multiprocessing
 import os
+import subprocess
 import sys
 
 import numpy as np
@@ -55,6 +57,66 @@ def train(folder):
     np.save(f"{folder}/gradient-{distributed.rank()}", model.parameters()[0].grad)
 
 
+CLASS_WEIGHTS = np.array([0.3, 4.0])
+
+
+def combine_with_class_weights(folder):
+    for name, options in {"weight": {}, "smoothed": {"label_smoothing": 0.1}}.items():
+        model, opt = build("sgd", seed=0)
+        x, y = (np.split(array, [7])[distributed.rank()] for array in next(epochs(10)))
+        nn.cross_entropy(model(x), y, CLASS_WEIGHTS, **options).backward()
+        weight = mg.Tensor(CLASS_WEIGHTS) if options else CLASS_WEIGHTS
+        distributed.DataParallel(opt).combine_gradients(samples=weight[y].sum())
+        np.save(f"{folder}/{name}-{distributed.rank()}", model.parameters()[0].grad)
+
+
+def resume(folder):
+    """Train with dropout and save on rank 0. Then train on, both with and without a restart."""
+
+    def start(seed, path=None):
+        mg.seed(seed)
+        model = nn.Sequential(nn.Linear(2, 8), nn.Dropout(0.5), nn.Linear(8, 2))
+        opt = optim.Adam(model.parameters(), 0.01)
+        if path:
+            mg.load(path, model=model, optimizer=opt)
+        return model, distributed.DataParallel(opt)
+
+    def run(model, opt, size):
+        for batch in epochs(size):
+            x, y = distributed.scatter(*batch)
+            opt.zero_grad()
+            backward(model, x, y)
+            opt.step(samples=len(x))
+        return model.state_dict() | {"next draw": mg.random.generator.random()}
+
+    rank = distributed.rank()
+    # With one seed, the generators stay equal only if the ranks' shares of each batch are equal.
+    for name, seed, size in [("own-seeds", rank, 10), ("unequal", 0, 7), ("equal", 0, 10)]:
+        model, opt = start(seed)
+        run(model, opt, size)
+        if rank == 0:
+            mg.save(f"{folder}/{name}.safetensors", model=model, optimizer=opt.optimizer)
+        np.savez(f"{folder}/{name}-unbroken-{rank}", **run(model, opt, size))
+        resumed = start(seed, f"{folder}/{name}.safetensors")
+        np.savez(f"{folder}/{name}-resumed-{rank}", **run(*resumed, size))
+
+
+def ask_a_worker():
+    try:
+        distributed.scatter([1, 2])
+    except RuntimeError as error:
+        return f"{distributed.rank()} of {distributed.size()}: {error}"
+
+
+def use_workers(folder):
+    """Rank 1 starts a pool, whose worker imports this file again, and then a separate program."""
+    if distributed.rank() == 1:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            answer = pool.apply(ask_a_worker)
+        subprocess.run([sys.executable, "-c", "import minigrad.distributed"], check=True)
+        np.save(f"{folder}/worker", answer)
+
+
 def fail(how):
     odd = os.environ.get("PMI_RANK", os.environ.get("PMIX_RANK")) == "1"  # without a call to MPI
     if odd and how == "raises-at-once":
@@ -70,4 +132,8 @@ def fail(how):
 
 
 if __name__ == "__main__":
-    train(sys.argv[2]) if sys.argv[1] == "train" else fail(sys.argv[1])
+    if sys.argv[1] == "train":
+        for scenario in (train, combine_with_class_weights, resume, use_workers):
+            scenario(sys.argv[2])
+    else:
+        fail(sys.argv[1])

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import distributed, optim
+from minigrad import distributed, nn, optim
+from minigrad.checkpoint import generators
 from tests.distributed import ranks
 
 
@@ -58,6 +60,57 @@ def test_very_unequal_shares_combine_to_the_whole_batchs_gradient(results):
         np.testing.assert_allclose(combined, model.parameters()[0].grad, rtol=1e-12)
 
 
+@pytest.mark.parametrize(("name", "smoothing"), [("weight", 0), ("smoothed", 0.1)])
+def test_the_sum_of_class_weights_as_samples_gives_the_whole_batchs_gradient(
+    results, name, smoothing
+):
+    model, _ = ranks.build("sgd", seed=0)
+    x, y = next(ranks.epochs(10))
+    assert y[:7].mean() != y[7:].mean()  # or len(x) would give the same result
+    nn.cross_entropy(model(x), y, ranks.CLASS_WEIGHTS, label_smoothing=smoothing).backward()
+    for rank in (0, 1):
+        combined = np.load(results / f"{name}-{rank}.npy")
+        np.testing.assert_allclose(combined, model.parameters()[0].grad, rtol=1e-12)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("name", ["own-seeds", "unequal", "equal"])
+def test_a_run_with_dropout_resumes_bit_for_bit_on_every_rank(results, name, rank):
+    unbroken, resumed = (
+        np.load(results / f"{name}-{n}-{rank}.npz") for n in ("unbroken", "resumed")
+    )
+    np.testing.assert_equal(dict(resumed), dict(unbroken))
+
+
+def test_any_number_of_ranks_can_resume_and_each_draws_its_own_numbers(results, monkeypatch):
+    def draw():
+        mg.load(results / "own-seeds.safetensors", random=True)
+        return mg.random.generator.random()
+
+    alone, draws = draw(), []
+    monkeypatch.setattr(generators, "_distributed", lambda: SimpleNamespace(rank=draws.__len__))
+    for _ in range(5):
+        draws.append(draw())
+    assert draws[0] == alone and len(set(draws)) == 5
+
+
+def test_a_worker_of_a_rank_answers_and_cannot_join_the_training(results):
+    assert str(np.load(results / "worker.npy")).startswith("1 of 2: this process is a worker")
+
+
+def test_without_mpiexec_the_import_starts_nothing_and_changes_nothing():
+    script = """
+import atexit, os, sys
+import minigrad
+def process():
+    return dict(os.environ), sys.excepthook, atexit._ncallbacks()
+before = process()
+import minigrad.distributed
+assert process() == before and "mpi4py" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.parametrize(
     ("how", "message"),
     [
@@ -91,7 +144,7 @@ def test_bad_arguments_are_refused_before_mpi_starts():
 
 def test_without_mpi4py_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match=r"pip install '\.\[mpi\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[mpi\]'.*Windows.*impi-rt.*MS-MPI"):
         distributed.rank()
 
 
