@@ -122,7 +122,7 @@ class DataParallel:
         if isinstance(samples, Tensor):  # a sum of class weights that are held in a Tensor
             samples = samples.item()
         if mean:
-            samples = real("samples=len(x), the number of this rank's rows,", samples, low=0)
+            samples = real("the mean needs samples=len(x), and samples", samples, low=0)
         params = active_params(self.optimizer)
         grads = {key: to_host(param.grad) for key, param in params.items()}
         counts = _meet(f"combines the gradients of {_describe(grads)}", samples)
