@@ -16,14 +16,16 @@ from minigrad.random import generator
 def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches:
     """Cut arrays of equal length into batches, keeping their rows together.
 
-    The result has a `len`, and each loop over it is a new epoch. It gives a tuple with a copy of
-    some rows from each array, or just the rows if there is one array.
+    Each loop over the result is a new epoch, and its `len` is the number of batches. A batch is
+    a tuple that holds a copy of the same rows from each array. If there is only one array, a
+    batch is those rows, without a tuple around them.
 
     Parameters
     ----------
     *arrays : array, Tensor, list or DataFrame
+        The data, with one example in each row. All must have the same number of rows.
     size : int
-        The rows in a batch. The last batch may have fewer.
+        The number of rows in a batch. The last batch may have fewer.
     shuffle : bool
         Draw a new order for each epoch, from the generator that `mg.seed` seeds.
     drop_last : bool
@@ -50,7 +52,7 @@ def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """What `batches` returns. A generator would be silently empty from the second epoch on."""
+    """What `batches` returns. Unlike a Python generator, it can be looped over many times."""
 
     _arrays: tuple[Value, ...] = field(repr=False)
     _starts: range
