@@ -57,16 +57,27 @@ def train(folder):
     np.save(f"{folder}/gradient-{distributed.rank()}", model.parameters()[0].grad)
 
 
-CLASS_WEIGHTS = np.array([0.3, 4.0])
+WEIGHT = np.array([0.3, 4.0])
+LABELS = np.array([0, 0, -100, 0, 1, -100, 0, 1, 1, 0])
+#: The options of a loss, and the `samples` that the manual gives for them.
+RECIPES = {
+    "weight": ({"weight": WEIGHT}, lambda y: WEIGHT[y].sum()),
+    "smoothed": ({"weight": WEIGHT, "label_smoothing": 0.1}, lambda y: mg.Tensor(WEIGHT)[y].sum()),
+    "ignored": ({"ignore_index": -100}, lambda y: (y != -100).sum()),
+    "both": ({"weight": WEIGHT, "ignore_index": -100}, lambda y: WEIGHT[y[y != -100]].sum()),
+}
+
+
+def weighted_batch(options):
+    return next(epochs(10))[0], LABELS if "ignore_index" in options else LABELS.clip(0)
 
 
 def combine_with_class_weights(folder):
-    for name, options in {"weight": {}, "smoothed": {"label_smoothing": 0.1}}.items():
+    for name, (options, samples) in RECIPES.items():
         model, opt = build("sgd", seed=0)
-        x, y = (np.split(array, [7])[distributed.rank()] for array in next(epochs(10)))
-        nn.cross_entropy(model(x), y, CLASS_WEIGHTS, **options).backward()
-        weight = mg.Tensor(CLASS_WEIGHTS) if options else CLASS_WEIGHTS
-        distributed.DataParallel(opt).combine_gradients(samples=weight[y].sum())
+        x, y = (np.split(array, [7])[distributed.rank()] for array in weighted_batch(options))
+        nn.cross_entropy(model(x), y, **options).backward()
+        distributed.DataParallel(opt).combine_gradients(samples=samples(y))
         np.save(f"{folder}/{name}-{distributed.rank()}", model.parameters()[0].grad)
 
 

@@ -60,14 +60,11 @@ def test_very_unequal_shares_combine_to_the_whole_batchs_gradient(results):
         np.testing.assert_allclose(combined, model.parameters()[0].grad, rtol=1e-12)
 
 
-@pytest.mark.parametrize(("name", "smoothing"), [("weight", 0), ("smoothed", 0.1)])
-def test_the_sum_of_class_weights_as_samples_gives_the_whole_batchs_gradient(
-    results, name, smoothing
-):
-    model, _ = ranks.build("sgd", seed=0)
-    x, y = next(ranks.epochs(10))
-    assert y[:7].mean() != y[7:].mean()  # or len(x) would give the same result
-    nn.cross_entropy(model(x), y, ranks.CLASS_WEIGHTS, label_smoothing=smoothing).backward()
+@pytest.mark.parametrize("name", ranks.RECIPES)
+def test_the_manuals_samples_give_the_whole_batchs_gradient_for_a_weighted_loss(results, name):
+    (model, _), (options, _) = ranks.build("sgd", seed=0), ranks.RECIPES[name]
+    x, y = ranks.weighted_batch(options)
+    nn.cross_entropy(model(x), y, **options).backward()
     for rank in (0, 1):
         combined = np.load(results / f"{name}-{rank}.npy")
         np.testing.assert_allclose(combined, model.parameters()[0].grad, rtol=1e-12)
