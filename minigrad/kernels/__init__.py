@@ -1,7 +1,11 @@
-"""A scalar rule becomes a kernel. Nothing here is public, and only this folder imports Numba.
+"""Turn a scalar rule into a kernel. Nothing here is public, and only this folder imports Numba.
 
-`rules` reads a scalar function, and `fusion` writes the loop around it. `blocks` cuts the arrays
-into pieces of work. `cpu` and `cuda` compile the loop and run it over the pieces.
+Read these first. `rules` reads a rule's arguments, and `fusion` writes the loop around it. `blocks`
+cuts the arrays into pieces of work. `cpu` and `cuda` compile the loop and run it over the pieces.
+
+The other files make sure that a kernel does what its rule says. `snapshot` notices an edited rule,
+`precision` keeps float32 arithmetic in float32, `checks` refuses a rule that would mislead, and
+`plain` runs a rule without the compiler.
 """
 
 from __future__ import annotations
@@ -21,12 +25,9 @@ __all__: list[str] = []
 #: Runs one update over a fixed set of arrays, given the values of its coefficients.
 Launch = Callable[[Sequence[float]], None]
 
-#: A forked child that touches its parent's OpenMP threads is killed, so it must stay serial. This
-#: is noted here, and not in `cpu`, because the fork may come before that is imported.
-forked = False
-
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=lambda: globals().update(forked=True))
+#: A process with another id is a forked child. The id is noted here, and not in `cpu`, because the
+#: fork may come before `cpu` is imported.
+FIRST_PROCESS = os.getpid()
 
 
 def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool = True) -> Launch:
@@ -40,9 +41,9 @@ def prepare_zeroing(arrays: Sequence[Array]) -> Callable[[], None]:
 
 
 def zeros_like(array: Array) -> Array:
-    """Allocate zeros, row by row, with the shape, type and device of `array`."""
+    """Allocate zeros, stored row by row, with the shape, type and device of `array`."""
     if hasattr(type(array), "__array_function__") and not hasattr(array, "copy_to_host"):
-        return np.zeros_like(array, order="C")  # for a CuPy array, CuPy answers
+        return np.zeros_like(array, order="C")  # NumPy passes a CuPy array on to CuPy
     return _driver(array).zeros_like(array)
 
 

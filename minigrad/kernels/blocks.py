@@ -1,13 +1,14 @@
-"""Cutting many arrays into blocks of work, listed in one table.
+"""Cut many arrays into blocks of work, and list the blocks in one table.
 
-A kernel call costs time for each array that it is handed. So a kernel is handed a single table of
-addresses, and one call updates a whole model. That is safe because a `Param`'s arrays never move,
-and because the table holds on to them.
+Each array that is passed to a kernel makes the call slower. So a kernel gets a single table of
+addresses, and one call updates a whole model. That is safe only while the arrays stay at those
+addresses, so `Blocks` keeps them from being freed or resized.
 """
 
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,12 +28,16 @@ class Blocks(NamedTuple):
     real: Any  # np.float32 or np.float64
     strided: bool
     entries: int
-    arrays: Sequence[Sequence[Array]]
+    arrays: Sequence[Sequence[Array]]  # held so that they are not freed
+    pins: list[object]  # held so that they are not resized: see `_pin`
 
 
 def cut(members: Sequence[Sequence[Array]], block_size: int) -> Blocks:
     """Cut each member, (data, grad, *state), into blocks of at most `block_size` entries."""
     layouts = [[layout_of(array) for array in arrays] for arrays in members]
+    dtype = layouts[0][0].dtype
+    for member in layouts:
+        _require_a_fit(member, dtype)
     layouts = [member for member in layouts if 0 not in member[0].shape]
     strided = any(array.strides for member in layouts for array in member)
     axes = max(len(member[0].shape) for member in layouts) if strided else 0
@@ -43,9 +48,8 @@ def cut(members: Sequence[Sequence[Array]], block_size: int) -> Blocks:
         data, grad = member[:2]
         where = [array.address for array in member]
         if strided:
-            for axis in reversed(
-                list(zip(data.shape, _strides(data), _strides(grad), strict=True))
-            ):
+            grad = grad if grad.strides else grad._replace(shape=data.shape)
+            for axis in [*zip(data.shape, _strides(data), _strides(grad), strict=True)][::-1]:
                 where += axis
             where += [1, 0, 0] * (axes - len(data.shape))
         size = math.prod(data.shape)
@@ -54,8 +58,35 @@ def cut(members: Sequence[Sequence[Array]], block_size: int) -> Blocks:
         bounds.append(len(rows))
 
     entries = sum(row[STOP] - row[START] for row in rows)
-    real = layout_of(members[0][0]).dtype.type
-    return Blocks(np.array(rows, np.int64), np.array(bounds), real, strided, entries, members)
+    pins = [_pin(array) for arrays in members for array in arrays if isinstance(array, np.ndarray)]
+    table = np.array(rows, np.int64)
+    return Blocks(table, np.array(bounds), dtype.type, strided, entries, members, pins)
+
+
+def _pin(array: np.ndarray) -> object:
+    """Keep an array's memory in place. NumPy refuses to resize an array with a weak reference."""
+    while isinstance(array.base, np.ndarray):  # a view: its memory belongs to another array
+        array = array.base
+    return weakref.ref(array)
+
+
+def _require_a_fit(member: Sequence[Layout], real: np.dtype[Any]) -> None:
+    """Refuse arrays that were changed in place. A kernel would write past the end of one."""
+    data, grad, *state = member
+    is_flat = not data.strides and not grad.strides  # then only the number of entries matters
+    if (
+        real not in (np.float32, np.float64)
+        or any(array.dtype != real for array in member)
+        or any(math.prod(array.shape) != math.prod(data.shape) for array in member)
+        or any(array.strides for array in state)
+        or (data.shape != grad.shape and not is_flat)
+    ):
+        found = ", ".join(f"{array.dtype} {array.shape}" for array in member)
+        raise ValueError(
+            f"a parameter's data, grad and state no longer fit together: they are {found}. One "
+            "was resized, or its shape, dtype or strides were set in place. To change a "
+            "parameter's shape, assign a new one: opt[key] = mg.Tensor(values, requires_grad=True)."
+        )
 
 
 def _strides(array: Layout) -> Sequence[int]:

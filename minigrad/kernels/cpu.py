@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Any
 
 import numba
 import numpy as np
 from numba import prange
+from numba.core import ir, rewrites
 from numba.extending import intrinsic
 
 from minigrad import kernels
-from minigrad.kernels import blocks, fusion, rules
+from minigrad.kernels import blocks, fusion, plain, precision, rules, snapshot
 from minigrad.kernels.blocks import TENSOR, Blocks
 from minigrad.kernels.fusion import Update
 from minigrad.kernels.rules import Scalar
 
 BLOCK_SIZE = 16_384
 
-#: Below this many entries, a step is too short to repay waking threads: see benchmarks/threads.py.
+#: Waking threads takes time, so a small step stays on one thread. This is a cautious choice and not
+#: a measured best value: whether threads gain anything above it depends on the machine.
 PARALLEL_FROM = 500_000
 
-# The two kernels. `loop` is filled in for each update, in a copy of the function.
+# The two kernels. Each update gets its own copy of them, with its own `loop`: see `_with_loop`.
 loop: Scalar
 
 
@@ -56,8 +58,7 @@ def prepare(update: Update, members: Sequence[Sequence[np.ndarray]], jit: bool) 
         wanted = [sweep, scan] if rules.signature(update.rule).peak else [sweep]
         if jit:
             return [_compile(kernel, update, work, parallel) for kernel in wanted]
-        pointer = fusion.python_pointer(work.real)
-        return [_fill_in(kernel, update, work, None, pointer) for kernel in wanted]
+        return [_uncompiled(kernel, update, work) for kernel in wanted]
 
     def run(sweep: Scalar, scan: Scalar | None = None) -> None:
         if scan:
@@ -68,7 +69,7 @@ def prepare(update: Update, members: Sequence[Sequence[np.ndarray]], jit: bool) 
 
     def launch(coefficients: Sequence[float]) -> None:
         c[:] = coefficients
-        if parallel and not kernels.forked:
+        if parallel and not _is_forked():
             with _one_at_a_time:
                 run(*kernels_for(True))
         else:
@@ -82,45 +83,62 @@ def prepare(update: Update, members: Sequence[Sequence[np.ndarray]], jit: bool) 
 _one_at_a_time = threading.Lock()
 
 _compiled: dict[str, Scalar] = {}
-_DRIVER_SOURCE = [
-    Path(file).read_text("utf-8") for file in (__file__, fusion.__file__, rules.__file__)
-]
 
 
 def _compile(kernel: Scalar, update: Update, work: Blocks, parallel: bool) -> Scalar:
     """Compile a kernel, or fetch it from memory or from the disk."""
-    name = f"{kernel.__name__}_{update.digest(work.real, work.strided, parallel, _DRIVER_SOURCE)}"
+    with plain.short_errors(update):
+        digest = snapshot.digest(update, work.real, work.strided, parallel, _own_source())
+    name = f"{kernel.__name__}_{digest}"
     if name not in _compiled:
-        # Python's error model would test every division for zero, which prevents vectorising.
+        precision.install(ir, rewrites, intrinsic, numba.types)
+        # Python's error model tests each division for zero. Vector instructions cannot do that.
         jit = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
         inline = jit(forceinline=True, no_cpython_wrapper=True)
         pointer = fusion.compiled_pointer(work.real, intrinsic, numba.types)
-        with rules.short_errors(update.rule, update.penalty):
-            function = _fill_in(kernel, update, work, inline, pointer)
-        # Numba files its cache under the function's name and looks no deeper. With the digest in
-        # the name, an edited rule gets a new file, and no two kernels ever write to the same one.
+        ready = snapshot.Snapshot(work.real, inline).function
+        loop = update.build(kernel.__name__, work.strided, work.real, pointer, ready)
+        function = _with_loop(kernel, inline(loop))
+        # Numba names its cache file after the function, and does not look at what that calls. With
+        # the digest in the name, an edited rule gets a new file.
         function.__qualname__ = name
         compiled = jit(function, parallel=parallel, nogil=True)
-        with contextlib.suppress(RuntimeError):  # nowhere to write: compile on every run
+        with contextlib.suppress(RuntimeError):  # no folder is writable, so every run compiles
             compiled.enable_caching()
         vector = numba.from_dtype(np.dtype(work.real))[::1]
-        with rules.short_errors(update.rule, update.penalty):
+        with plain.short_errors(update):
             compiled.compile((numba.int64[:, ::1], vector, vector))
         _compiled[name] = compiled
     return _compiled[name]
 
 
-def _fill_in(kernel: Scalar, update: Update, work: Blocks, jit: Any, pointer: Scalar) -> Scalar:
-    loop = update.build(kernel.__name__, work.strided, work.real, jit, pointer)
+def _uncompiled(kernel: Scalar, update: Update, work: Blocks) -> Scalar:
+    def ready(function: Scalar) -> Scalar:
+        state = rules.signature(function).state if function is update.rule else ()
+        return plain.checked(function, state)
+
+    pointer = fusion.python_pointer(work.real)
+    loop = update.build(kernel.__name__, work.strided, work.real, pointer, ready)
+    return _with_loop(kernel, loop)
+
+
+def _with_loop(kernel: Scalar, loop: Scalar) -> Scalar:
     return FunctionType(kernel.__code__, globals() | {"loop": loop})
 
 
 @functools.cache
-def _start_threads() -> None:
-    """Start Numba's threads, asleep.
+def _own_source() -> str:
+    """Hash this folder, so that a kernel which another version of it compiled is not used."""
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
-    By default OpenMP's threads spin while they wait, on the very cores that NumPy needs for the
-    next matrix product. OpenMP reads its setting once, as it loads. A user's own setting wins.
+
+@functools.cache
+def _start_threads() -> None:
+    """Start Numba's threads, and tell them to sleep while they have no work.
+
+    By default OpenMP's waiting threads keep their cores busy, and NumPy needs those cores for the
+    next matrix product. OpenMP reads its setting once, as it loads. A user's own setting is kept.
     """
     ours = "OMP_WAIT_POLICY" not in os.environ
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -132,7 +150,12 @@ def _start_threads() -> None:
 
 
 def _use_threads(entries: int) -> bool:
-    return entries >= PARALLEL_FROM and not kernels.forked and _threads() > 1
+    return entries >= PARALLEL_FROM and not _is_forked() and _threads() > 1
+
+
+def _is_forked() -> bool:
+    """A forked child is killed if it uses its parent's OpenMP threads, so it must use none."""
+    return os.getpid() != kernels.FIRST_PROCESS
 
 
 def _threads() -> int:

@@ -1,12 +1,14 @@
 """The GPU driver: compile the same fused loop with numba.cuda, and give each block to 256 threads.
 
-A launch passes its coefficients by value and returns at once: nothing is copied and nobody waits.
+A launch passes its coefficients as arguments and returns at once. It copies no array, and it does
+not wait for the GPU to finish.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib.metadata
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,31 +17,43 @@ import numba
 import numpy as np
 
 from minigrad import kernels
-from minigrad.devices import INSTALL_CUDA, Array, DeviceError, require_cupy
-from minigrad.kernels import blocks, fusion, rules
+from minigrad.devices import INSTALL_CUDA, Array, DeviceError, interface, require_cupy
+from minigrad.kernels import blocks, fusion, plain, precision, rules, snapshot
 from minigrad.kernels.blocks import ADDRESSES, START, STOP, TENSOR
 from minigrad.kernels.fusion import Update
 from minigrad.kernels.rules import Scalar
 from minigrad.param import layout_of
 
 try:
-    # Numba has an old CUDA target of its own under the same name, so ask for the package.
+    # `numba.cuda` also exists without numba-cuda, in an old version. So look for the package.
     NUMBA_CUDA_VERSION = importlib.metadata.version("numba-cuda")
     from numba import cuda
 except ImportError as error:
     raise DeviceError(f"GPU kernels need numba-cuda ({error}). {INSTALL_CUDA}") from None
 
-# numba-cuda 0.30 refers to this name when it first compiles, and NumPy 2.5 has dropped it.
-vars(np).setdefault("row_stack", np.vstack)
-
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 THREADS = 256  # a power of two, for `block_max`
 BLOCK_SIZE = 2_048
+DEFAULT_STREAM = 1  # its number in `__cuda_array_interface__`
 
 
 def device_function(function: Scalar) -> Scalar:
-    """Make a function callable from a kernel. The simulator's wrapper would refuse keywords."""
+    """Make a function callable from a kernel. In the simulator, any Python function is."""
     return function if SIMULATED else cuda.jit(function, device=True, inline="always")
+
+
+@functools.cache
+def _load_compiler() -> None:
+    from numba.cuda import extending, types
+    from numba.cuda.core import ir, rewrites
+
+    precision.install(ir, rewrites, extending.intrinsic, types)
+    if not hasattr(np, "row_stack"):  # NumPy 2.5 dropped it, but numba-cuda 0.30 needs it to load
+        vars(np)["row_stack"] = np.vstack
+        try:
+            importlib.import_module("numba.cuda.np.arrayobj")
+        finally:
+            del vars(np)["row_stack"]
 
 
 def _pointer(real: type) -> Scalar:
@@ -47,13 +61,14 @@ def _pointer(real: type) -> Scalar:
         return fusion.python_pointer(real)
     from numba.cuda import extending, types
 
+    _load_compiler()
     return fusion.compiled_pointer(real, extending.intrinsic, types)
 
 
 def write_kernels(update: Update, real: type, strided: bool) -> list[Scalar]:
     """Return `sweep` and, for a rule that asks for a peak, `scan` and `merge`, all uncompiled."""
-    pointer = _pointer(real)
-    sweep_loop = update.build("sweep", strided, real, device_function, pointer)
+    pointer, ready = _pointer(real), snapshot.Snapshot(real, device_function).function
+    sweep_loop = device_function(update.build("sweep", strided, real, pointer, ready))
 
     def sweep(table: Array, c: tuple[float, ...], peaks: Array) -> None:
         block = table[cuda.blockIdx.x]
@@ -62,12 +77,12 @@ def write_kernels(update: Update, real: type, strided: bool) -> list[Scalar]:
     if not rules.signature(update.rule).peak:
         return [sweep]
 
-    scan_loop = update.build("scan", strided, real, device_function, pointer)
+    scan_loop = device_function(update.build("scan", strided, real, pointer, ready))
     larger, lowest, threads = device_function(fusion.larger), real(-np.inf), THREADS
 
     @device_function
     def block_max(value: float, out: Array) -> None:
-        """Write the largest of this block's threads' values, halving their number each round."""
+        """Store the largest `value` of this block's threads. Each round halves the candidates."""
         values, me = cuda.shared.array(threads, real), cuda.threadIdx.x
         values[me] = value
         half = threads // 2
@@ -105,21 +120,21 @@ _compiled: dict[str, list[Any]] = {}
 
 
 def _compile(update: Update, real: type, strided: bool) -> list[Any]:
-    name = update.digest(real, strided, THREADS)
-    if name not in _compiled:
-        with rules.short_errors(update.rule, update.penalty):
+    with plain.short_errors(update):
+        name = snapshot.digest(update, real, strided, THREADS)
+        if name not in _compiled:
             found = [cuda.jit(kernel) for kernel in write_kernels(update, real, strided)]
             if not SIMULATED:  # now, so that a faulty rule fails before anything has been stepped
                 for kernel, signature in zip(found, signatures(update, real), strict=False):
                     kernel.compile(signature)
-        _compiled[name] = found
+            _compiled[name] = found
     return _compiled[name]
 
 
 def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool) -> kernels.Launch:
     if not jit:
         raise DeviceError(
-            "a rule runs as plain Python only on the CPU: debug it with a model there"
+            "`opt.jit = False` works only on the CPU. Debug the rule with a model that is there."
         )
     _require_gpu()
     work = blocks.cut(members, BLOCK_SIZE)
@@ -127,12 +142,13 @@ def prepare(update: Update, members: Sequence[Sequence[Array]], jit: bool) -> ke
         return lambda coefficients: None
     count, tensors = len(work.table), len(work.bounds) - 1
     found = _compile(update, work.real, work.strided)
-    sweep, *reduction = map(_on_grid, found, [count, count, tensors])
+    configured = _launcher(found, [count, count, tensors], work)
     table, bounds = cuda.to_device(work.table), cuda.to_device(work.bounds)
     block_peaks, peaks = (cuda.to_device(np.zeros(n, work.real)) for n in (count, tensors))
 
     def launch(coefficients: Sequence[float]) -> None:
         c = tuple(map(work.real, coefficients))
+        sweep, *reduction = configured()
         if reduction:
             scan, merge = reduction
             scan(table, c, block_peaks)
@@ -171,19 +187,49 @@ def prepare_zeroing(arrays: Sequence[Array]) -> Callable[[], None]:
     work = blocks.cut([(array, array) for array in arrays], BLOCK_SIZE)  # it expects pairs
     if not work.entries:
         return lambda: None
-    clear = _on_grid(_compile_zeroing(work.real, work.strided), len(work.table))
+    configured = _launcher([_compile_zeroing(work.real, work.strided)], [len(work.table)], work)
     table = cuda.to_device(work.table)
-
-    def launch(keep_alive: object = work) -> None:
-        clear(table)
-
-    return launch
+    return lambda: configured()[0](table)
 
 
-def _on_grid(kernel: Any, block_count: int) -> Any:
-    with warnings.catch_warnings():  # Numba warns that a small model cannot fill a GPU
-        warnings.filterwarnings("ignore", ".*Grid size")
-        return kernel[block_count, THREADS]
+def _launcher(found: list[Any], grids: list[int], work: blocks.Blocks) -> Callable[[], list[Any]]:
+    """Return a function that gives the kernels, set up to run on the stream that is current.
+
+    A stream is a queue of work for the GPU. A step must join the queue that computes its gradients,
+    or it could run before they are ready.
+    """
+    grad = work.arrays[0][1]
+    owners = {getattr(getattr(data, "device", None), "id", None) for data, *_ in work.arrays}
+    devices = owners - {None}  # only a CuPy array says which GPU it is on
+    if devices:
+        _require_one_device(devices | {cuda.get_current_device().id})
+
+    @functools.lru_cache(maxsize=8)
+    def on_stream(handle: int | None) -> list[Any]:
+        stream = 0
+        if handle not in (None, DEFAULT_STREAM):
+            cuda.synchronize()  # the table was uploaded on the default stream
+            stream = cuda.external_stream(handle)
+        with warnings.catch_warnings():  # Numba warns that a small model cannot fill a GPU
+            warnings.filterwarnings("ignore", ".*Grid size")
+            return [kernel[n, THREADS, stream] for kernel, n in zip(found, grids, strict=False)]
+
+    def configured() -> list[Any]:
+        if devices:
+            _require_one_device(devices | {sys.modules["cupy"].cuda.runtime.getDevice()})
+        # A CuPy array names CuPy's current stream here, and a Numba array names its own.
+        return on_stream(interface(grad).get("stream"))
+
+    return configured
+
+
+def _require_one_device(devices: set[Any]) -> None:
+    if len(devices) > 1:
+        raise DeviceError(
+            f"the parameters and the current device are on different GPUs, {sorted(devices)}. "
+            "minigrad uses one GPU in each process: choose it with CUDA_VISIBLE_DEVICES, and do "
+            "not switch to another."
+        )
 
 
 def zeros_like(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Writing the loop that takes a rule, a penalty and a mask through memory in one pass.
+"""Write the loop that applies a rule, a penalty and a mask in one pass through memory.
 
 Rules differ in how much state they keep and how many coefficients they take, so the loop is
 written out as text for each. ``print(Update(rule).source())`` shows it. The CPU and the GPU
@@ -8,7 +8,6 @@ compile the same text.
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import linecache
 import textwrap
 from collections.abc import Callable
@@ -19,7 +18,8 @@ import numpy as np
 from minigrad.kernels import blocks, rules
 from minigrad.kernels.rules import Scalar
 
-# Thread `first` of `step` takes every step-th entry of a block. On the CPU, that is thread 0 of 1.
+# `step` threads share a block. Thread number `first` starts at that entry, and then takes every
+# step-th one. On the CPU one thread has the whole block, so `first` is 0 and `step` is 1.
 LOOP = """\
 def {name}(block, first, step, c, peak):
 {setup}
@@ -38,10 +38,10 @@ for axis in range({column}, len(block), 3):
 
 
 class Update(NamedTuple):
-    """All that is compiled into a kernel. The rest, which may change each step, is passed in `c`.
+    """What is compiled into a kernel. Numbers that may change at each step are passed in `c`.
 
-    `c` holds the rule's coefficients, then the penalty's, and last two for weight decay: `decay`,
-    which joins the gradient, and `shrink`, which scales the weight.
+    `c` holds the rule's coefficients, then the penalty's, and then two numbers for weight decay:
+    ``decay * p`` is added to the gradient, and the weight is multiplied by `shrink`.
     """
 
     rule: Scalar
@@ -55,10 +55,10 @@ class Update(NamedTuple):
         return rules.signature(self.penalty, ("p",)).coefficients if self.penalty else ()
 
     def source(self, name: str = "sweep", strided: bool = False) -> str:
-        """Write "sweep", which updates a block, or "scan", which writes nothing.
+        """Return the text of the loop "sweep", which updates a block, or of the loop "scan".
 
-        A scan is a dry run. It finds the peak that the rule asked for: the largest value that one
-        piece of state will have after this step.
+        A scan runs the rule but stores nothing. It finds the peak that the rule asked for: the
+        largest value that one piece of state will have after this step.
         """
         state, coefficients, peak = rules.signature(self.rule)
         # The prefixes keep a student's names apart from the loop's own.
@@ -66,7 +66,7 @@ class Update(NamedTuple):
         rule_c = [f"c_{c}" for c in coefficients]
         penalty_c = [f"penalty_{c}" for c in self._penalty_names()]
         keywords = [f"{c}=c_{c}" for c in coefficients]
-        if peak:  # a scan does not know it yet, and discards the weight that depends on it
+        if peak:  # a scan has no peak yet. Any number will do, since it stores no weight
             keywords += [f"peak_{peak}={'one' if name == 'scan' else 'peak'}"]
         new = [f"new_{s}" for s in state]
         j, k = "jk" if strided else "ii"
@@ -91,7 +91,7 @@ class Update(NamedTuple):
             body += [f"peak = larger(peak, real(new_{peak}))"]
         else:
             body += [f"data[{j}] = real(stepped)"]
-            # State that decays towards 0 gets stuck on subnormal numbers, which are very slow.
+            # Arithmetic on numbers below `tiny` is very slow, and decaying state would reach them.
             body += [f"s_{s}[i] = zero if abs(new_{s}) < tiny else real(new_{s})" for s in state]
         return LOOP.format(name=name, blocks=blocks, setup=_indent(setup, 1), body=_indent(body, 2))
 
@@ -100,20 +100,16 @@ class Update(NamedTuple):
         name: str,
         strided: bool,
         real: type,
-        jit: Callable[[Scalar], Scalar] | None,
         pointer: Scalar,
+        ready: Callable[[Scalar], Scalar],
     ) -> Scalar:
-        """Turn the text into a function, with any `jit` applied to it and to all it calls."""
-
-        def ready(function: Scalar, *leading: str) -> Scalar:
-            return rules.typed(function, real, jit) if jit else rules.plain(function, leading)
-
+        """Turn the text into a Python function. `ready` is applied to each function it calls."""
         source = self.source(name, strided)
         scope: dict[str, Any] = {
             "__name__": __name__,
-            "rule": ready(self.rule, "p", "g"),
-            "penalty": self.penalty and ready(self.penalty, "p"),
-            "larger": jit(larger) if jit else larger,
+            "rule": ready(self.rule),
+            "penalty": self.penalty and ready(self.penalty),
+            "larger": ready(larger),
             "pointer": pointer,
             "real": real,
             "zero": real(0),
@@ -123,12 +119,7 @@ class Update(NamedTuple):
         filename = f"<{name} of {self.rule.__qualname__}>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         exec(compile(source, filename, "exec"), scope)
-        return jit(scope[name]) if jit else scope[name]
-
-    def digest(self, *more: object) -> str:
-        """Hash the update and `more`. Two kernels with one digest are the same code."""
-        parts = [self.source(), *map(rules.fingerprint, [self.rule, self.penalty]), *more]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+        return scope[name]
 
 
 def larger(a: float, b: float) -> float:
@@ -143,7 +134,7 @@ def python_pointer(real: type) -> Scalar:
 
 
 def compiled_pointer(real: type, intrinsic: Any, types: Any) -> Scalar:
-    """Make `pointer(address)` for a compiled loop, from a Numba target's `intrinsic` and types."""
+    """Make `pointer(address)` for a compiled loop. `intrinsic` and `types` come from Numba."""
     kind = types.CPointer(getattr(types, real.__name__))
 
     def pointer(typing_context: Any, address: Any) -> Any:

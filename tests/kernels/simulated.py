@@ -1,6 +1,7 @@
 """The real GPU kernels in Numba's simulator. `test_cuda` runs this in a process of its own."""
 
 import copy
+import types
 
 import numpy as np
 import pytest
@@ -42,10 +43,11 @@ def to_device(array):
     return cuda.to_device(array.copy())
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("dtype", "steps"), [(np.float32, 4), (np.float64, 20)])
 @pytest.mark.parametrize("case", contract.CASES, ids=str)
-def test_kernels_follow_the_equations(case, dtype):
-    contract.check(case, dtype, [(1, 11), (0,)], place=to_device)
+def test_kernels_follow_the_equations(case, dtype, steps):
+    """The simulator is slow. The same loops run for 100 steps in the CPU's tests."""
+    contract.check(case, dtype, [(1, 11), (0,)], steps=steps, place=to_device)
 
 
 def test_full_size_blocks_cover_sizes_that_are_no_multiple_of_them(monkeypatch):
@@ -105,6 +107,63 @@ def test_one_launch_zeroes_the_given_arrays_and_nothing_else(standin, launches, 
     np.testing.assert_array_equal(memory.get(), expected)
     kernels.prepare_zeroing([memory[:0]])()
     assert launches == ["clear"]
+
+
+class OnGpu:
+    """An array that says, as CuPy's do, which GPU it is on and which stream is current."""
+
+    stream = 1
+
+    def __init__(self, value, device=0):
+        self.host, self.device = np.full(3, value), types.SimpleNamespace(id=device)
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.host.__array_interface__ | {"stream": self.stream}
+
+
+@pytest.fixture
+def gpu(standin, monkeypatch):
+    """The GPU that CuPy and Numba each take to be current."""
+    gpu = types.SimpleNamespace(cupy=0, numba=0)
+    monkeypatch.setattr(standin.cuda.runtime, "getDevice", lambda: gpu.cupy, raising=False)
+    monkeypatch.setattr(cuda, "get_current_device", lambda: types.SimpleNamespace(id=gpu.numba))
+    return gpu
+
+
+def test_kernels_join_the_stream_that_is_current_at_each_launch(gpu, monkeypatch):
+    from numba.cuda.simulator.kernel import FakeCUDAKernel
+
+    streams, configure = [], FakeCUDAKernel.__getitem__
+
+    def on_stream(kernel, settings):
+        return lambda *args: (streams.append(settings[2]), configure(kernel, settings)(*args))
+
+    monkeypatch.setattr(FakeCUDAKernel, "__getitem__", on_stream)
+    monkeypatch.setattr(cuda, "external_stream", lambda handle: f"stream {handle}")
+    param = mg.Param(OnGpu(0.0), OnGpu(1.0))
+    opt, zero = optim.SGD([param], 1), kernels.prepare_zeroing([OnGpu(1.0)])
+    for handle in (1, 77, 1):
+        monkeypatch.setattr(OnGpu, "stream", handle)
+        opt.step()
+        zero()
+    assert streams == [0, 0, "stream 77", "stream 77", 0, 0]
+    assert param.data.host.tolist() == [-3] * 3
+
+
+@pytest.mark.parametrize(("arrays", "cupy", "numba"), [(1, 0, 0), (0, 1, 0), (1, 1, 0)])
+def test_arrays_on_another_gpu_than_the_current_one_are_refused(gpu, arrays, cupy, numba):
+    param = mg.Param(OnGpu(0.0, arrays), OnGpu(1.0, arrays))
+    opt = optim.SGD([param], 1)
+    gpu.cupy, gpu.numba = cupy, numba
+    with pytest.raises(mg.DeviceError, match=r"different GPUs, \[0, 1\].*CUDA_VISIBLE_DEVICES"):
+        opt.step()
+    gpu.cupy = gpu.numba = arrays
+    opt.step()
+    gpu.cupy = 1 - arrays
+    with pytest.raises(mg.DeviceError, match="different GPUs"):
+        opt.step()
+    assert param.data.host.tolist() == [-1] * 3 and opt.state["0"]["step"] == 1
 
 
 def train(model, opt, steps=3):

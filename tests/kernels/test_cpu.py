@@ -58,6 +58,26 @@ def test_importing_minigrad_loads_nothing_heavy(tmp_path):
     assert run(tmp_path, f"import sys; print({heavy} & sys.modules.keys())") == "set()"
 
 
+def test_importing_the_kernels_changes_nothing(tmp_path):
+    program = """
+import contextlib, importlib, os, sys, numba
+from numba.core.rewrites import rewrite_registry
+
+def look():
+    return set(vars(np)) & {"row_stack"}, dict(os.environ), repr(rewrite_registry.rewrites)
+
+before, hooks = look(), []
+os.register_at_fork = lambda **hook: hooks.append(sys._getframe(1).f_globals["__name__"])
+importlib.reload(mg.kernels)
+import minigrad.kernels.cpu
+print(look() == before, end=" ")
+with contextlib.suppress(mg.DeviceError):
+    import minigrad.kernels.cuda
+print(look()[0] == before[0], [name for name in hooks if "minigrad" in name])
+"""
+    assert run(tmp_path, program) == "True True []"
+
+
 def test_processes_can_fill_one_empty_cache_together_and_then_all_hit_it(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     work = ["train(1, 10)", "train(1, 10, np.float64)", "train(1)"]
@@ -116,6 +136,17 @@ if os.fork() == 0:
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert run(tmp_path, program) == "5"
+
+
+def test_a_fork_is_noticed_when_only_the_users_own_code_has_used_threads(tmp_path):
+    program = """
+import os, numba
+numba.njit(lambda x: x.sum(), parallel=True)(np.ones(100))
+if os.fork() == 0:
+    os._exit(train(4))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run(tmp_path, program) == "4"
 
 
 @pytest.mark.parametrize("layer", ["default", "workqueue"])

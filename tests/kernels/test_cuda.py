@@ -13,6 +13,7 @@ import pytest
 import minigrad as mg
 from minigrad import kernels, optim
 from minigrad.kernels.fusion import Update
+from tests.kernels.test_precision import constants_of_every_kind
 from tests.kernels.test_rules import Lion
 from tests.optim import contract
 
@@ -43,14 +44,20 @@ def test_the_kernels_pass_in_the_simulator(driver):
 
 
 def updates():
-    found = {(Update(Lion.rule), False): "Lion"}
+    """Every rule, penalty and mask in float32. In float64, which has the same text, a few."""
+    found = {(Update(rule), False): rule.__name__ for rule in (Lion.rule, constants_of_every_kind)}
     for case in contract.CASES:
         opt = case.build({})
         update = Update(opt.rule, opt.penalty and opt.penalty.derivative, case.mask)
         found.setdefault((update, False), str(case))
         if case.settings.get("uniform"):
             found.setdefault((update, True), f"{case}-strided")
-    return [pytest.param(*key, id=name) for key, name in found.items()]
+    return [
+        pytest.param(update, strided, real, id=f"{name}-{real.__name__}")
+        for (update, strided), name in found.items()
+        for real in (np.float32, np.float64)
+        if real is np.float32 or strided or update.penalty
+    ]
 
 
 @pytest.fixture
@@ -58,10 +65,10 @@ def assemble(driver, ptxas, tmp_path):
     """Assemble a kernel for two generations of GPU. In float32 it must use no double."""
 
     def assemble(kernel, signature, real):
-        for major, minor in [(7, 5), (9, 0)]:
-            ptx, _ = driver.cuda.compile_ptx(kernel, signature, cc=(major, minor))
-            (tmp_path / "kernel.ptx").write_text(ptx)
-            command = [ptxas, f"-arch=sm_{major}{minor}", "-v", "kernel.ptx"]
+        ptx, _ = driver.cuda.compile_ptx(kernel, signature, cc=(7, 5))
+        (tmp_path / "kernel.ptx").write_text(ptx)
+        for generation in ["sm_75", "sm_90"]:
+            command = [ptxas, f"-arch={generation}", "-v", "kernel.ptx"]
             report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
             assert report.returncode == 0, report.stderr
             if real is np.float32:
@@ -78,12 +85,18 @@ def test_the_zeroing_kernel_assembles(driver, assemble, real, strided):
     assemble(driver.write_zeroing(real, strided), (types.int64[:, ::1],), real)
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-@pytest.mark.parametrize(("update", "strided"), updates())
+@pytest.mark.parametrize(("update", "strided", "real"), updates())
 def test_kernels_assemble_without_spills_or_stray_doubles(driver, assemble, update, strided, real):
     written = driver.write_kernels(update, real, strided)
     for kernel, signature in zip(written, driver.signatures(update, real), strict=False):
         assemble(kernel, signature, real)
+
+
+def test_an_array_function_is_refused_by_the_gpus_compiler_too(driver, ptxas):
+    update = Update(lambda p, g: p - g / np.sum(g))
+    (sweep,) = driver.write_kernels(update, np.float32, False)
+    with pytest.raises(optim.RuleError, match="tensor_rule"):
+        driver.cuda.compile_ptx(sweep, driver.signatures(update, np.float32)[0], cc=(7, 5))
 
 
 def test_a_missing_package_is_named_with_the_remedy(standin, monkeypatch):

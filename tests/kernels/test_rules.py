@@ -1,8 +1,6 @@
 """A student's own rule gets the kernels that the built-in ones do, and short errors."""
 
 import math
-import re
-import types
 
 import numpy as np
 import pytest
@@ -27,10 +25,10 @@ class Lion(optim.Optimizer):
         return p, beta2 * m + (1 - beta2) * g
 
 
-def stepped(rule, dtype=np.float64, jit=True):
+def stepped(rule, dtype=np.float64, jit=True, **options):
     """Step the weight 1, with gradient 2 and rate 0.5."""
     param = mg.Param(np.ones(1, dtype), np.full(1, 2, dtype))
-    opt = type("Mine", (optim.Optimizer,), {"rule": staticmethod(rule)})([param], 0.5)
+    opt = type("Mine", (optim.Optimizer,), {"rule": staticmethod(rule)})([param], 0.5, **options)
     opt.jit = jit
     opt.step()
     return param.data[0]
@@ -51,27 +49,6 @@ def test_lion_follows_its_paper_with_a_penalty(jit):
     np.testing.assert_allclose(param.data, p, rtol=1e-12)
 
 
-FLOOR = 1e-3
-
-
-def scaled(x, by=2):
-    return x / by
-
-
-def test_literals_globals_and_helpers_stay_float32_and_are_vectorised(monkeypatch, tmp_path):
-    def rule(p, g, v, *, lr):
-        v = 0.9 * v + (1 - 0.9) * g**2
-        return p - lr * scaled(g) / (math.sqrt(v) + FLOOR), v
-
-    monkeypatch.setattr(cpu, "_compiled", {})
-    monkeypatch.setattr(cpu.numba.config, "CACHE_DIR", str(tmp_path))  # cached code has no listing
-    assert stepped(rule, np.float32) == pytest.approx(1 - 0.5 / (math.sqrt(0.4) + 1e-3), rel=1e-6)
-    (kernel,) = cpu._compiled.values()
-    code = kernel.inspect_llvm(kernel.signatures[0])
-    assert re.search(r"fdiv <[^>]+ x float>", code)
-    assert "fpext" not in code and "NRT_MemInfo_alloc" not in code
-
-
 def test_changing_a_hyperparameter_compiles_nothing():
     opt = optim.Adam([mg.Tensor([1.0], requires_grad=True)], penalty=optim.L2(0.1))
     opt.step()
@@ -81,25 +58,6 @@ def test_changing_a_hyperparameter_compiles_nothing():
     opt.step()
     assert len(cpu._compiled) == before
     assert opt["0"].item() == pytest.approx(0.999 - 2 * 0.999 / (2 * 0.999 + 1))
-
-
-def test_an_edit_to_anything_that_a_rule_uses_is_noticed():
-    settings = types.ModuleType("settings")
-    scope = {"settings": settings, "A": 1}
-    settings.B = 1
-
-    def after(cell):  # as in a notebook, but with no source text to be had
-        exec(cell, scope)
-        return stepped(scope["rule"])
-
-    exec("def f(g): return g", scope)
-    assert after("def rule(p, g, *, lr): return p - lr * f(g) * A * settings.B") == 0
-    assert after("def f(g): return 2 * g") == -1
-    assert after("A = 2") == -3
-    assert after("settings.B = 2") == -7
-    assert after("def rule(p, g, *, lr): return p + lr * f(g) * A * settings.B") == 9
-    assert [stepped(lambda p, g, *, by=by: p * by) for by in (2, 3)] == [2, 3]
-    assert [stepped((lambda k: lambda p, g: p * k)(by)) for by in (2, 3)] == [2, 3]
 
 
 def test_a_rules_names_cannot_clash_with_the_loops():
@@ -196,13 +154,6 @@ def test_plain_python_runs_the_rule_as_it_was_written():
 def test_plain_python_stores_no_missing_result(rule):
     with pytest.raises(optim.RuleError, match="must end by"):
         stepped(rule, jit=False)
-
-
-def test_globals_that_only_an_inner_function_reads_are_found_and_their_edits_noticed():
-    scope = {}
-    exec("def rule(p, g): return p - (lambda x: K * x)(g)", scope)
-    for scope["K"] in (2, 3):
-        assert stepped(scope["rule"]) == 1 - 2 * scope["K"]
 
 
 def test_a_penalty_whose_strength_is_not_after_a_star_is_refused():
