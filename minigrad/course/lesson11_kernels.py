@@ -15,8 +15,8 @@ from minigrad.optim.rmsprop import running_mean
 
 
 def _trial(rule: Any, rng: np.random.Generator) -> dict[str, Any]:
-    # A sign hides most errors. So g opposes m more strongly at each step, and every way of blending
-    # the two turns round at a step of its own.
+    # Most wrong blends of m and g have the same sign as the right one. So g opposes m more strongly
+    # at each step, and then each way of blending them changes its sign at a different step.
     gs = (np.array([10, -0.2, -0.8, -2]) * round(rng.uniform(0.5, 2), 1)).round(2).tolist()
     p, settings = round(rng.uniform(1, 2), 2), {"lr": 0.1, "beta1": 0.5, "beta2": 0.9}
     return follow(rule, p, ["m"], gs, **settings) | follow(rule, p, ["m"], [0.0], **settings)
@@ -51,10 +51,10 @@ lion = Exercise(
         "You update m before you blend. c is made from the old m.": (
             _lion(lambda g, m, new, beta1: sign(running_mean(new, g, beta1)))
         ),
-        "Nearly. The sign of 0 is 0: a weight that has never had a gradient must stay put.": (
+        "Nearly. The sign of 0 is 0: a weight that has never had a gradient must not move.": (
             _lion(lambda g, m, new, beta1: math.copysign(1, running_mean(m, g, beta1)))
         ),
-        "You are climbing. Subtract the step from p.": (
+        "You are moving uphill. Subtract the step from p.": (
             _lion(lambda g, m, new, beta1: -sign(running_mean(m, g, beta1)))
         ),
         "You keep c as the state. It is thrown away: m has its own update, with beta2.": (
