@@ -198,7 +198,6 @@ def _launcher(found: list[Any], grids: list[int], work: blocks.Blocks) -> Callab
     A stream is a queue of work for the GPU. A step must join the queue that computes its gradients,
     or it could run before they are ready.
     """
-    grad = work.arrays[0][1]
     owners = {getattr(getattr(data, "device", None), "id", None) for data, *_ in work.arrays}
     devices = owners - {None}  # only a CuPy array says which GPU it is on
     if devices:
@@ -217,6 +216,7 @@ def _launcher(found: list[Any], grids: list[int], work: blocks.Blocks) -> Callab
     def configured() -> list[Any]:
         if devices:
             _require_one_device(devices | {sys.modules["cupy"].cuda.runtime.getDevice()})
+        grad = work.arrays[0][1]  # using `work` here also keeps all its arrays from being freed
         # A CuPy array names CuPy's current stream here, and a Numba array names its own.
         return on_stream(interface(grad).get("stream"))
 

@@ -2,6 +2,7 @@
 
 import copy
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -107,6 +108,14 @@ def test_one_launch_zeroes_the_given_arrays_and_nothing_else(standin, launches, 
     np.testing.assert_array_equal(memory.get(), expected)
     kernels.prepare_zeroing([memory[:0]])()
     assert launches == ["clear"]
+
+
+def test_the_arrays_to_be_zeroed_are_kept_alive(standin):
+    arrays = [standin.asarray([1.0]) for _ in range(3)]
+    zero, references = kernels.prepare_zeroing(list(arrays)), list(map(weakref.ref, arrays))
+    del arrays
+    assert all(reference() is not None for reference in references)
+    zero()
 
 
 class OnGpu:
