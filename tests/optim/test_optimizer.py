@@ -81,6 +81,18 @@ def test_a_new_default_rate_reaches_every_key_without_its_own():
     assert opt.get_lr("b") == 0.5
 
 
+def test_a_rate_that_is_set_by_hand_survives_a_part_of_a_schedule_that_is_always_0():
+    _, opt = one(optim.SGD, 1.0)
+    parts = [optim.StepLR(opt, 1, gamma=0.5), optim.LambdaLR(opt, lambda epoch: 0)]
+    opt.set_lr(0.25)
+    schedule, rates = optim.SequentialLR(opt, parts, [2]), []
+    for _ in range(3):
+        rates.append(opt.get_lr())
+        opt.step()
+        schedule.step()
+    assert rates == [0.25, 0.125, 0]
+
+
 def test_sgd_with_momentum_moves_on_its_first_step():
     w, opt = one(optim.SGD, 0.25, momentum=0.9, dampening=0.5)
     opt.step()
