@@ -32,11 +32,8 @@ from minigrad.autograd.reductions import (
     max,
     mean,
     min,
-    norm,
     softmax,
-    std,
     sum,
-    var,
 )
 from minigrad.autograd.shapes import (
     broadcast_to,
@@ -51,6 +48,7 @@ from minigrad.autograd.shapes import (
     swapaxes,
     transpose,
 )
+from minigrad.autograd.spread import norm, std, var
 from minigrad.autograd.tensor import Tensor
 from minigrad.checkpoint import load, save
 from minigrad.datasets.batching import batches

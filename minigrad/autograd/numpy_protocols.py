@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd import elementwise, graph, products, reductions, shapes
+from minigrad.autograd import elementwise, graph, products, reductions, shapes, spread
 from minigrad.autograd.op import CONTAINERS, TensorBase, Value, array_of, as_array, read_only
 
 
@@ -21,7 +21,7 @@ def _linalg_norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = F
     of_matrix = x.ndim != 1 if axis is None else np.size(axis) > 1
     if of_matrix and ord not in (None, "fro"):
         raise TypeError(f"the matrix norm of order {ord} has no gradient here; see mg.norm")
-    return reductions.norm(x, 2 if ord in (None, "fro") else ord, axis, keepdims)
+    return spread.norm(x, 2 if ord in (None, "fro") else ord, axis, keepdims)
 
 
 def _clip(
@@ -36,7 +36,7 @@ _SAME_NAME = {
     shapes: "reshape squeeze expand_dims transpose swapaxes broadcast_to concatenate stack split "
     "pad",
     products: "matmul dot einsum",
-    reductions: "var std",
+    spread: "var std",
 }
 
 DIFFERENTIABLE: dict[Any, Callable[..., Value]] = {

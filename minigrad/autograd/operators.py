@@ -20,6 +20,7 @@ from minigrad.autograd import (
     products,
     reductions,
     shapes,
+    spread,
 )
 from minigrad.autograd.op import Op, TensorBase, Value, array_of, read_only
 from minigrad.devices import Array
@@ -87,8 +88,9 @@ class Operators(TensorBase):
     maximum, minimum, clip = elementwise.maximum, elementwise.minimum, elementwise.clip
     astype = elementwise.astype
     relu, sigmoid = activations.relu, activations.sigmoid
-    sum, mean, var, std = reductions.sum, reductions.mean, reductions.var, reductions.std
-    max, min, argmax, norm = reductions.max, reductions.min, reductions.argmax, reductions.norm
+    sum, mean = reductions.sum, reductions.mean
+    max, min, argmax = reductions.max, reductions.min, reductions.argmax
+    var, std, norm = spread.var, spread.std, spread.norm
     cumsum, logsumexp = reductions.cumsum, reductions.logsumexp
     softmax, log_softmax = reductions.softmax, reductions.log_softmax
     matmul, dot = products.matmul, products.dot

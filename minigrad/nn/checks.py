@@ -12,7 +12,7 @@ from minigrad.devices import Array
 
 
 def require_probabilities(name: str, what: str, p: Value, hint: str = "") -> None:
-    """Refuse values outside [0, 1]. NaN passes, so that it shows in the loss."""
+    """Refuse values outside [0, 1]. NaN is accepted, so that it shows in the loss."""
 
     def error(p: Array, good: Array) -> Exception:
         found = first_bad(p, good)
@@ -23,7 +23,7 @@ def require_probabilities(name: str, what: str, p: Value, hint: str = "") -> Non
     require(good, error, p, good)
 
 
-def require_distributions(p: Value, axis: int) -> None:
+def require_distributions(p: Value, scores: Value, axis: int) -> None:
     """Refuse a target of `cross_entropy` unless it holds probabilities that sum to 1."""
     hint = f". A target of the input's shape, {p.shape}, is read as class probabilities."
 
@@ -36,7 +36,8 @@ def require_distributions(p: Value, axis: int) -> None:
 
     require_probabilities("cross_entropy", "target", p, hint)
     totals = array_of(p).sum(axis=axis)
-    good = ~(np.abs(totals - 1) > 0.02)  # room for probabilities that were rounded
+    is_padding = array_of(scores).max(axis=axis) == -np.inf  # the softmax of such a row is zeros
+    good = ~(np.abs(totals - 1) > 0.02) | is_padding  # 0.02 allows for rounded probabilities
     require(good, error, totals, good)
 
 

@@ -1,4 +1,4 @@
-"""Losses for choosing one class among several: cross-entropy and its second half, NLL."""
+"""Losses for choosing one class among several: cross-entropy and negative log-likelihood."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from minigrad.arguments import real
 from minigrad.autograd.elementwise import where
 from minigrad.autograd.op import Value, array_of, as_floats, op, require
 from minigrad.autograd.reductions import log_softmax
+from minigrad.autograd.shapes import expand_dims
 from minigrad.autograd.tensor import match_type_and_device
 from minigrad.devices import Array
 from minigrad.nn.checks import first_bad, require_distributions
@@ -32,7 +33,7 @@ def cross_entropy(
     ----------
     input : shape (N, C), (C,) or (N, C, ...)
         Raw scores, or logits, for C classes. Do not apply a softmax first. A score of ``-inf``
-        rules a class out.
+        gives a class the probability 0.
     target
         Labels from 0 to C - 1, in the shape of `input` without its class axis. Or class
         probabilities p in the shape of `input`, for the loss -Σ p·ln softmax(input).
@@ -41,6 +42,7 @@ def cross_entropy(
     ignore_index : int, optional
         A label that marks the samples to leave out, such as padding.
     reduction : {"mean", "sum", "none"}
+        Whether to average the samples' losses, add them up, or return them all.
     label_smoothing : float
         The share of each target's probability to spread evenly over all classes.
 
@@ -54,6 +56,10 @@ def cross_entropy(
     """
     name, input, labels = "cross_entropy", as_floats(input), array_of(target)
     axis = _class_axis(name, input.shape)
+    if ignore_index is not None and labels.shape == input.shape[:axis] + input.shape[axis + 1 :]:
+        # Replace the scores of an ignored sample first. A NaN there would reach the gradient.
+        kept = match_type_and_device(labels != ignore_index, input)
+        input = where(expand_dims(kept, axis) != 0, input, 0)
     log_probs = log_softmax(input, axis=axis)
     smoothing = label_smoothing and real(f"{name}'s label_smoothing", label_smoothing, 0, 1)
     if labels.shape != input.shape:
@@ -62,7 +68,7 @@ def cross_entropy(
     if ignore_index is not None:
         raise ValueError("cross_entropy's ignore_index needs labels, not class probabilities")
     p = as_target(target, input)
-    require_distributions(p, axis)
+    require_distributions(p, input, axis)
     p = (1 - smoothing) * p + smoothing / input.shape[axis]
     if weight is not None:
         p = p * _class_weights(name, weight, input).reshape(-1, *[1] * (input.ndim - 2))
@@ -80,7 +86,7 @@ def nll_loss(
 ) -> Value:
     """Return -input[label], the negative log-likelihood, where `input` holds log-probabilities.
 
-    `target` holds labels. The other arguments are those of `cross_entropy`.
+    `target` holds labels. `weight`, `ignore_index` and `reduction` are as in `cross_entropy`.
 
     Examples
     --------
@@ -118,7 +124,7 @@ def _of_labels(
         losses = _of_labels(name, rows, labels.ravel(), weight, ignore_index, reduction, smoothing)
         return losses.reshape(labels.shape) if reduction == "none" else losses
 
-    shares = None  # how much each sample counts in the mean, unless all count as 1
+    shares = None  # how much each sample counts in the mean; None if each counts as 1
     if ignore_index is not None:  # such a sample gets class 0, no loss and no share
         kept = labels != ignore_index
         labels = np.where(kept, labels, np.zeros_like(labels))
@@ -135,7 +141,7 @@ def _of_labels(
     if smoothing:
         every_class = log_probs if weight is None else times(weight, log_probs)
         losses = times(1 - smoothing, losses) - smoothing * every_class.mean(axis=1)
-    return reduce(losses, reduction, None if shares is None else shares.sum())
+    return reduce(losses, reduction, shares)
 
 
 def _as_rows(name: str, scores: Value, labels: Array) -> Value:
@@ -151,7 +157,7 @@ def _as_rows(name: str, scores: Value, labels: Array) -> Value:
 
 
 def checked_indices(values: Array, count: int, who: str, what: str) -> Array:
-    """Return `values` as integers, each from 0 to ``count - 1``, or name one that is not."""
+    """Return `values` as integers, each from 0 to ``count - 1``, or raise an error."""
     if values.dtype.kind not in "biuf":
         raise TypeError(
             f"{who} got the {what} {values.ravel()[:1].tolist()} of type {values.dtype}, but needs "

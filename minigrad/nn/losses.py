@@ -13,6 +13,7 @@ from minigrad.autograd import elementwise
 from minigrad.autograd.activations import softplus
 from minigrad.autograd.elementwise import where
 from minigrad.autograd.op import Value, as_floats, op, require
+from minigrad.autograd.reductions import mean, widened
 from minigrad.autograd.tensor import Tensor, match_type_and_device
 from minigrad.nn.checks import require_probabilities
 from minigrad.observers import announces
@@ -20,7 +21,10 @@ from minigrad.observers import announces
 
 @announces("loss")
 def mse_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
-    """Return the squared error, (input - target)².
+    """Return the squared error, (`input` - `target`)².
+
+    `reduction` is "mean" to average the entries' losses, "sum" to add them up, or "none" to return
+    them all.
 
     Examples
     --------
@@ -28,12 +32,14 @@ def mse_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
     Tensor(2.)
     """
     input, target = paired("mse_loss", input, target)
-    return reduce(elementwise.square(input - target), reduction)
+    loss = reduce(elementwise.square(widened(input) - target), reduction)
+    is_half = input.dtype == target.dtype == np.float16  # in which 256² already overflows
+    return loss.astype(np.float16) if is_half else loss
 
 
 @announces("loss")
 def l1_loss(input: Value, target: Value, *, reduction: str = "mean") -> Value:
-    """Return the absolute error, abs(input - target)."""
+    """Return the absolute error, abs(`input` - `target`). `reduction` is as in `mse_loss`."""
     input, target = paired("l1_loss", input, target)
     return reduce(elementwise.abs(input - target), reduction)
 
@@ -44,7 +50,7 @@ def _log_loss_target_vjp(g: Value, out: Value, p: Value, y: Value) -> Value:
 
 @op(lambda g, out, p, y: g * (p - y) / np.maximum(p * (1 - p), 1e-12), _log_loss_target_vjp)
 def _log_loss(p: Value, y: Value) -> Value:
-    """The two floors are PyTorch's. They keep the loss and its slope finite at p = 0 and 1."""
+    """The limits -100 and 1e-12, as in PyTorch, keep loss and slope finite at p = 0 and 1."""
     with np.errstate(divide="ignore"):
         return -y * np.maximum(np.log(p), -100) - (1 - y) * np.maximum(np.log1p(-p), -100)
 
@@ -53,10 +59,11 @@ def _log_loss(p: Value, y: Value) -> Value:
 def binary_cross_entropy(
     input: Value, target: Value, weight: Value = None, *, reduction: str = "mean"
 ) -> Value:
-    """Return -y·ln p - (1 - y)·ln(1 - p), for probabilities p and targets y from 0 to 1.
+    """Return -y·ln p - (1 - y)·ln(1 - p), where `input` is p and `target` is y, both from 0 to 1.
 
-    `weight` multiplies each entry's loss. A sigmoid rounds to 0 or 1 far out, and learning then
-    stops: `binary_cross_entropy_with_logits` does not have that fault.
+    `weight` multiplies each entry's loss, and `reduction` is as in `mse_loss`. The sigmoid of a
+    very large or very negative score rounds to 1 or 0, and learning then stops.
+    `binary_cross_entropy_with_logits` does not have that problem.
     """
     name = "binary_cross_entropy"
     p, y = paired(name, input, target)
@@ -76,7 +83,8 @@ def binary_cross_entropy_with_logits(
 ) -> Value:
     """Return `binary_cross_entropy` of ``sigmoid(input)``, accurately for scores of any size.
 
-    `weight` multiplies each entry's loss, and `pos_weight` only the term of the positive class.
+    `target` holds numbers from 0 to 1. `weight` multiplies each entry's loss, and `pos_weight`
+    multiplies only the term of the positive class. `reduction` is as in `mse_loss`.
 
     Examples
     --------
@@ -100,8 +108,8 @@ def kl_div(
     Parameters
     ----------
     reduction : {"mean", "batchmean", "sum", "none"}
-        The divergence, averaged over the batch, is "batchmean". As in PyTorch, "mean" divides by
-        the number of classes too.
+        Use "batchmean" to get the divergence, averaged over the batch. As in PyTorch, "mean" also
+        divides by the number of classes.
     log_target : bool
         Whether `target` is ln p.
 
@@ -119,7 +127,7 @@ def kl_div(
         p, log_p = target, elementwise.log(where(target == 0, 1, target))
     losses = times(p, log_p) - times(p, log_q)
     if reduction == "batchmean":
-        return reduce(losses, "mean", count=len(losses) if losses.ndim else 1)
+        return reduce(losses.sum(axis=tuple(range(1, losses.ndim))), "mean")
     return reduce(losses, reduction)
 
 
@@ -140,7 +148,7 @@ def paired(name: str, input: Value, target: Value) -> tuple[Value, Value]:
 
 
 def as_target(x: Value, input: Value) -> Value:
-    """Ready a target or a weight for use with `input`. Even a Tensor is moved to its device."""
+    """Give a target or a weight the type and device of `input`. A float Tensor keeps its type."""
     if isinstance(x, Tensor):
         x = x.to(devices.device_of(input))
     return match_type_and_device(x, input)
@@ -148,12 +156,12 @@ def as_target(x: Value, input: Value) -> Value:
 
 @op(lambda g, out, p, x: g * where((p == 0) & np.isinf(x), 0, x), lambda g, out, p, x: g * p)
 def times(p: Value, x: Value) -> Value:
-    """Return p·x, with 0·∞ = 0: an outcome of probability 0 costs nothing."""
+    """Return p·x, with 0·∞ = 0: an outcome of probability 0 adds nothing to the loss."""
     return p * np.where((p == 0) & np.isinf(x), 0, x)
 
 
-def reduce(losses: Value, reduction: str, count: Value = None) -> Value:
-    """Apply `reduction`. A mean divides by `count`, which is the number of losses by default."""
+def reduce(losses: Value, reduction: str, shares: Value = None) -> Value:
+    """Apply `reduction`. A mean divides by the number of losses, or by the sum of `shares`."""
     if reduction == "none":
         return losses
     if reduction == "sum":
@@ -168,8 +176,13 @@ def reduce(losses: Value, reduction: str, count: Value = None) -> Value:
         )
 
     shape = losses.shape
-    require((losses.size if count is None else count) != 0, error)
-    return losses.mean() if count is None else losses.sum() / count
+    require(losses.size != 0, error)
+    if shares is None:
+        return mean(losses)
+    average_share = mean(widened(shares))
+    require(average_share != 0, error)
+    loss = mean(widened(losses)) / average_share  # a ratio of means, as the sums could overflow
+    return loss.astype(np.float16) if losses.dtype == np.float16 else loss
 
 
 def _weighted(name: str, x: Value, weight: Value) -> Value:

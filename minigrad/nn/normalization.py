@@ -5,13 +5,16 @@ They differ in what the mean and the variance are taken over: the batch, or one 
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from minigrad.arguments import flag, per_axis, real, whole
 from minigrad.autograd.graph import no_grad
-from minigrad.autograd.op import Value, as_floats
+from minigrad.autograd.op import Value, array_of, as_floats
+from minigrad.autograd.reductions import mean
+from minigrad.autograd.spread import deviations
 from minigrad.autograd.tensor import Tensor, match_type_and_device
 from minigrad.nn import init
 from minigrad.nn.checks import shape_error
@@ -23,18 +26,20 @@ class BatchNorm1d(Module):
 
     The input has shape (batch, num_features) or (batch, num_features, length). Training uses the
     batch's own mean and variance, and keeps running averages of them. After `eval()` the averages
-    are used, so that a sample's output does not depend on its neighbours.
+    are used, so that a sample's output does not depend on the other samples in its batch.
 
     Parameters
     ----------
     num_features : int
+        The length of axis 1 of the input.
     eps : float
+        The ε that is added to the variance, so that the divisor is never 0.
     momentum : float or None
         The newest batch's share in the running averages. With None all batches count equally.
     affine : bool
         Whether to learn `weight` and `bias`.
     track_running_stats : bool
-        If False there are no averages, and evaluation uses the batch's figures too.
+        If False, no averages are kept, and evaluation also uses the batch's mean and variance.
     dtype : float32 or float64
 
     Examples
@@ -86,24 +91,26 @@ class BatchNorm1d(Module):
                     f"{self!r} got an input of shape {x.shape}, but a variance needs two values "
                     "of each feature. Call model.eval() to predict, or drop a last batch of one."
                 )
-            mean, deviation, variance = _moments(x, (0,) if x.ndim == 2 else (0, 2))
-        else:  # copies, so that this graph can still be used after more training
+            axis = (0,) if x.ndim == 2 else (0, 2)
+            y, variance, unit = _standardise(x, axis, self.eps)
+        else:  # detach() copies, so later training does not change this graph
             deviation = x - self.running_mean.detach().reshape(per_feature)
             variance = self.running_var.detach().reshape(per_feature)
+            y = deviation / np.sqrt(variance + self.eps)
 
-        y = deviation / np.sqrt(variance + self.eps)
         if self.weight is not None and self.bias is not None:
             y = y * self.weight.reshape(per_feature) + self.bias.reshape(per_feature)
         if self.training and self.track_running_stats:
-            self._track(mean.flatten(), variance.flatten(), count)
+            self._track(mean(array_of(x), axis), array_of(variance) * unit * unit, count)
         return y
 
     @no_grad()
     def _track(self, mean: Value, variance: Value, count: int) -> None:
-        """Move the running averages towards this batch's figures."""
-        variance = variance * (count / (count - 1))  # Bessel's correction: a batch is a sample
+        """Move the running averages towards this batch's mean and variance."""
+        # Bessel's correction: a sample varies less around its own mean than around the true mean.
+        variance = variance.reshape(-1) * (count / (count - 1))
         self.num_batches_tracked.data = batches = self.num_batches_tracked + 1
-        share = 1 / batches.astype(mean.dtype) if self.momentum is None else self.momentum
+        share = 1 / batches.astype(variance.dtype) if self.momentum is None else self.momentum
         self.running_mean.data = (1 - share) * self.running_mean + share * mean
         self.running_var.data = (1 - share) * self.running_var + share * variance
 
@@ -116,10 +123,11 @@ class LayerNorm(Module):
     normalized_shape : int or tuple
         The lengths of those axes.
     eps : float
+        The ε that is added to the variance, so that the divisor is never 0.
     elementwise_affine : bool
         Whether to learn a `weight` and a `bias` of that shape.
     bias : bool
-        False leaves out the `bias` alone.
+        If False, the layer learns a `weight` but no `bias`.
     dtype : float32 or float64
 
     Examples
@@ -152,15 +160,19 @@ class LayerNorm(Module):
         axes = len(self.normalized_shape)
         if x.shape[-axes:] != self.normalized_shape:
             raise shape_error(self, x.shape, "...", *self.normalized_shape)
-        _, deviation, variance = _moments(x, tuple(range(-axes, 0)))
-        y = deviation / np.sqrt(variance + self.eps)
+        y, _, _ = _standardise(x, tuple(range(-axes, 0)), self.eps)
         if self.weight is not None:
             y = y * self.weight
         return y if self.bias is None else y + self.bias
 
 
-def _moments(x: Value, axis: tuple[int, ...]) -> tuple[Value, Value, Value]:
-    """Return the mean, x - mean, and the variance. The gradient flows through all three."""
-    mean = x.mean(axis=axis, keepdims=True)
-    deviation = x - mean
-    return mean, deviation, np.square(deviation).mean(axis=axis, keepdims=True)
+def _standardise(x: Value, axis: tuple[int, ...], eps: float) -> tuple[Value, Value, Value]:
+    """Return (x - mean) / √(variance + ε). The gradient also flows through mean and variance.
+
+    `x` is measured in a unit of its own size, so that no square overflows. The variance in that
+    unit, and the unit, are returned too.
+    """
+    deviation, unit = deviations(x, axis, least_unit=math.sqrt(eps))
+    variance = np.square(deviation).mean(axis=axis, keepdims=True)
+    y = deviation / np.sqrt(variance + eps / unit / unit)
+    return y if y.dtype == x.dtype else y.astype(x.dtype), variance, unit

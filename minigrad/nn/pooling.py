@@ -49,7 +49,7 @@ class _Pool2d(Module):
         for n, span, stride, p in zip(
             lengths, window.spans(), self.stride, self.padding, strict=True
         ):
-            overhang = -(n + 2 * p - span) % stride  # of one last window, past the padding
+            overhang = -(n + 2 * p - span) % stride  # how far a last window would stick out
             starts_inside = n + 2 * p + overhang - span < p + n
             padding.append((p, p + overhang if self.ceil_mode and starts_inside else p))
         return window._replace(padding=tuple(padding))
@@ -73,13 +73,16 @@ class MaxPool2d(_Pool2d):
     Parameters
     ----------
     kernel_size : int or pair
+        The height and width of a window.
     stride : int or pair, optional
-        By default `kernel_size`, so that the windows tile the image.
+        The step from one window to the next. By default it is `kernel_size`, so that the windows
+        do not overlap.
     padding : int or pair
         The width of a border of -∞.
     dilation : int or pair
+        The step from one entry of a window to the next.
     ceil_mode : bool
-        Whether to keep a last window that hangs over the edge.
+        Whether to keep a last window that reaches past the edge of the image.
 
     Examples
     --------
@@ -136,10 +139,10 @@ class AvgPool2d(_Pool2d):
         self.divisor_override = divisor_override
 
     def _pool(self, x: Value, window: Window) -> Value:
-        sums = unfold(x, window=window, fill=0).sum(axis=1)
-        return sums / (
-            self.divisor_override or match_type_and_device(self._counts(x.shape[2:], window), x)
-        )
+        windows = unfold(x, window=window, fill=0)
+        divisor = self.divisor_override or self._counts(x.shape[2:], window)
+        # This is the sum divided by `divisor`, but the sum alone could overflow.
+        return windows.mean(axis=1) * match_type_and_device(windows.shape[1] / divisor, x)
 
     def _counts(self, lengths: tuple[int, ...], window: Window) -> np.ndarray:
         """Count each window's entries, by pooling an image that is 1 wherever an entry counts."""

@@ -60,7 +60,6 @@ EDGES = [
         [[[1.0, 2.0, 4.0]], [[0.0, 0.25, 0.75]]],
     ),
     ("logsumexp", lambda x: x.logsumexp(0), None, [[1000.0, 1000.0, -INF]]),
-    ("logsumexp-of-nothing", lambda x: x.logsumexp(0), None, [[-INF, -INF]]),
     ("softmax", lambda x: x.softmax(0), None, [[1000.0, 999.0, -INF]]),
     ("log_softmax", lambda x: x.log_softmax(0), None, [[1000.0, 0.0, -INF]]),
 ]

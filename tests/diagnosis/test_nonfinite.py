@@ -154,12 +154,12 @@ def test_deliberate_masks_are_silent(mask, use):
     assert_silent(lambda: use(mask(leaf(X[:3]))).backward())
 
 
-def test_row_that_is_wholly_masked_is_a_fault():
+def test_row_that_is_wholly_masked_is_a_fault_if_the_loss_uses_it():
     def program():
-        scores = mg.where(np.tril(CAUSAL, -1), leaf(X[:3]), -np.inf)
-        mg.softmax(scores)  # here
+        scores = mg.where(np.tril(CAUSAL, -1), leaf(X[:3]), -np.inf)  # here
+        nn.cross_entropy(scores, [0, 0, 0]).backward()
 
-    assert_fails(program, "softmax made nan", "-inf", "mask")
+    assert_fails(program, "The loss is inf", "-inf", "mask")
 
 
 def test_overflow_beside_a_mask_is_still_found():
