@@ -6,10 +6,12 @@ calls ``proceed(*arguments)`` to run the function, and can look at what goes in 
 
 ================ ============================================================
 op               an op runs, on Tensors or on plain arrays
-backward         `Tensor.backward` is called
+backward, grad   `Tensor.backward` or `mg.grad` is called
 backpropagate    a backward pass runs, for `backward` or for `mg.grad`
 vjp              the vjps of one op run
-read, read_grad  the array inside a Tensor, or its gradient, is handed out
+read             the array inside a Tensor or a Param is handed out, for any purpose
+read_data        a Tensor's `.data` is read
+read_grad        a Tensor's `.grad` is read
 write            values are assigned to `.data` or `.grad`
 check            a condition on values is tested, which raises if it fails
 draw             random numbers are drawn

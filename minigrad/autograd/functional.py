@@ -9,10 +9,12 @@ import numpy as np
 
 from minigrad.autograd import elementwise, graph, shapes
 from minigrad.autograd.tensor import Tensor, seed_of
+from minigrad.observers import announces
 
 Function = Callable[[Tensor], Tensor]
 
 
+@announces("grad")
 def grad(
     y: Tensor, xs: Tensor | Iterable[Tensor], create_graph: bool = False, *, gradient: Any = None
 ) -> list[Tensor]:

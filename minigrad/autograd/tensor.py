@@ -52,6 +52,7 @@ class Tensor(Operators):
     __slots__ = (
         "__weakref__",
         "_data",
+        "_frozen",
         "_is_leaf",
         "_node",
         "_param",
@@ -76,12 +77,14 @@ class Tensor(Operators):
         self._set_up(data.astype(dtype, order="C"), is_leaf=True)
         self.name = name
         self.requires_grad = requires_grad
+        self._frozen = False
 
     def _set_up(self, data: Array, node: Node | None = None, is_leaf: bool = False) -> None:
         self._data = data
         self._is_leaf = is_leaf
         self._node = node  # only where a gradient can flow
         self._requires_grad = node is not None
+        self._frozen = False  # whether requires_grad was set to False after it was constructed
         self._unrecorded = False  # whether it lacks a node because recording was off on the way
         self._param: Param | None = None  # made when a gradient first needs a place
         self._written = 0
@@ -174,6 +177,7 @@ class Tensor(Operators):
         return devices.device_of(self._data)
 
     @property
+    @announces("read_data")
     def data(self) -> Array:
         """The values, as an array. Assigning to a leaf's writes into the same memory.
 
@@ -227,6 +231,7 @@ class Tensor(Operators):
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
         value = flag("requires_grad", value)
+        self._frozen = not value
         if value == self._requires_grad:
             return
         if self._node is not None:
@@ -310,6 +315,11 @@ def existing_param(leaf: Tensor) -> Param | None:
     return leaf._param
 
 
+def is_frozen(leaf: Tensor) -> bool:
+    """Tell whether a leaf lacks requires_grad because someone turned it off."""
+    return leaf._frozen
+
+
 def move(leaves: list[Tensor], device: str) -> None:
     """Move leaves, with their gradients, to `device` in place. If one cannot move, none does."""
     moves = []
@@ -328,6 +338,7 @@ def _rebuild(
     tensor = Tensor.__new__(Tensor)
     tensor._set_up(data, is_leaf=is_leaf)
     tensor._param, tensor._requires_grad, tensor.name = param, requires_grad, name
+    tensor._frozen = param is not None and not requires_grad
     return tensor
 
 
