@@ -15,6 +15,7 @@ from minigrad.autograd.tensor import Tensor, existing_param, move
 from minigrad.nn import state
 from minigrad.nn.hooks import ForwardHook, HookHandle
 from minigrad.observers import announces
+from minigrad.param import uninterrupted
 from minigrad.saving import Saveable
 
 
@@ -176,6 +177,7 @@ class Module(Saveable):
         """
         return {name: tensor.numpy() for name, tensor in self._saved_tensors().items()}
 
+    @uninterrupted
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Copy values into the parameters and buffers, in place. On any error none is changed.
 

@@ -11,6 +11,7 @@ from minigrad.optim.hyperparameters import Configurable
 from minigrad.optim.parameter_map import ParameterMap, brief
 from minigrad.optim.slots import Params, Slot
 from minigrad.optim.state import StateView, check_slot
+from minigrad.param import uninterrupted
 from minigrad.saving import Saveable
 
 
@@ -24,10 +25,15 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
             super().__setattr__(name, value)
             return
         trial = self._with({name: getattr(type(self), name)._check(value)})
-        state_changes = trial._state_names() != self._state_names()
+        if trial._state_names() == self._state_names():
+            super().__setattr__(name, value)
+        else:
+            self._change_rule(name, value)
+
+    @uninterrupted
+    def _change_rule(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if state_changes:
-            self._state_changed()
+        self._state_changed()
 
     def _with(self, settings: dict[str, Any]) -> BaseOptimizer:
         """Try out hyperparameters on a shallow copy."""
@@ -64,6 +70,7 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
         """For each key, the count of steps as "step", and the live buffers by name."""
         return StateView(self)
 
+    @uninterrupted
     def reset(self, key: str | None = None) -> None:
         """Forget the state of one parameter, or of all. Weights and rates stay."""
         for slot in self._slots.values() if key is None else [self._slot(key)]:
@@ -82,6 +89,7 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
             },
         }
 
+    @uninterrupted
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over all that `state_dict` returned. If anything does not fit, nothing changes."""
         settings = self._check_state_dict(state)

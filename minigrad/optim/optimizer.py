@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
+from minigrad.devices import overwrite, to_host
 from minigrad.kernels import rules
 from minigrad.kernels.fusion import Update
 from minigrad.observers import announces
@@ -16,7 +18,7 @@ from minigrad.optim.errors import NaNLoss
 from minigrad.optim.hyperparameters import Flag, Hyperparameter
 from minigrad.optim.penalties import OptionalPenalty, Penalty
 from minigrad.optim.slots import Params, Slot
-from minigrad.param import Param, mark_written, rearranged_at
+from minigrad.param import Param, mark_written, rearranged_at, uninterrupted
 
 Logger = Callable[[dict[str, float]], object]
 Converted = TypeVar("Converted", bound="Optimizer")
@@ -39,6 +41,9 @@ class Plan(NamedTuple):
 
 
 WHOLE_PLAN = "plan"  # its key among the launches, with which it is dropped
+
+#: With this setting of Numba's, every rule runs as plain Python, as it does with `jit = False`.
+_NUMBA_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
 
 class Optimizer(BaseOptimizer):
@@ -127,14 +132,18 @@ class Optimizer(BaseOptimizer):
 
     @announces("step")
     def step(self, *keys: str) -> None:
-        """Update all parameters, or those with the given keys. Frozen ones are left alone."""
+        """Update all parameters, or only those with the given `keys`. Frozen ones do not change.
+
+        A step is never half done. After Ctrl-C or an error, it was taken completely or not at all.
+        """
         plan = self._plan_for(keys) if keys else self._whole_plan()
-        ready = [(group, self._values(plan.update, group.slots[0])) for group in plan.groups]
-        for group, values in ready:  # whatever could fail has been done by now
-            group.launch(values)
-            mark_written(group.params)
-            for slot in group.slots:
-                slot.t += 1
+        ready = []
+        for group in plan.groups:  # this may raise, so it is done before any weight changes
+            ready.append((group, self._values(plan.update, group.slots[0])))
+        if self._jit and not _NUMBA_IS_OFF:
+            _run_to_the_end(ready)  # a compiled rule is quick, and cannot raise an error
+        else:
+            _run_or_undo(ready)
 
     def _whole_plan(self) -> Plan:
         """Return the plan for stepping every parameter. It is kept until something changes."""
@@ -178,14 +187,15 @@ class Optimizer(BaseOptimizer):
     def _values(self, update: Update, slot: Slot) -> list[float]:
         """List the coefficients, in the order that `Update` lays down."""
         lr, t = self.lr if slot.lr is None else slot.lr, slot.t + 1
-        values = _look_up(
-            update.rule, ("p", "g"), self, {"lr": lr, "t": t, **self.coefficients(lr, t)}
-        )
+        known = {"lr": lr, "t": t, **self.coefficients(lr, t)}
+        values = _look_up(update.rule, ("p", "g"), self, known)
         if update.penalty:
             values += _look_up(update.penalty, ("p",), self.penalty, {})
         if self.decoupled_weight_decay:
-            return [*values, 0, 1 - lr * self.weight_decay]
-        return [*values, self.weight_decay, 1]
+            values += 0.0, 1 - lr * self.weight_decay
+        else:
+            values += self.weight_decay, 1.0
+        return values
 
     def _state_names(self) -> tuple[str, ...]:
         return rules.signature(self.rule).state
@@ -229,12 +239,14 @@ class Optimizer(BaseOptimizer):
         rates = {self._slot(key): None if r is None else check(r) for key, r in lr.items()}
         self._set_own_rates(rates)
 
+    @uninterrupted
     def _set_own_rates(self, rates: Mapping[Slot, float | None]) -> None:
         for slot, rate in rates.items():
             if slot.lr != rate:
                 slot.lr = rate
                 self._launches.pop(WHOLE_PLAN, None)
 
+    @uninterrupted
     def _convert(self, kind: type[Converted], **settings: Any) -> Converted:
         """Hand the parameters, rates and state over to a new optimizer, and retire this one."""
         self._require_unspent()
@@ -251,6 +263,38 @@ class Optimizer(BaseOptimizer):
         return new
 
 
+def _run(ready: list[tuple[Group, list[float]]]) -> None:
+    """Launch each group's kernel with its coefficients, and count the step."""
+    for group, values in ready:
+        group.launch(values)
+        mark_written(group.params)
+        for slot in group.slots:
+            slot.t += 1
+
+
+_run_to_the_end = uninterrupted(_run)
+
+
+def _run_or_undo(ready: list[tuple[Group, list[float]]]) -> None:
+    """Run a rule that is plain Python. It may raise, and it is too slow to make Ctrl-C wait."""
+    counts = {slot: slot.t for group, _ in ready for slot in group.slots}
+    arrays = [array for slot in counts for array in (slot.param.data, *slot.buffers.values())]
+    copies = [to_host(array).copy() for array in arrays]
+
+    @uninterrupted
+    def undo() -> None:
+        for array, copy in zip(arrays, copies, strict=True):
+            overwrite(array, copy)
+        for slot, t in counts.items():
+            slot.t = t
+
+    try:
+        _run(ready)
+    except BaseException:
+        undo()
+        raise
+
+
 def _look_up(
     function: rules.Scalar, leading: tuple[str, ...], owner: object, known: dict[str, float]
 ) -> list[float]:
@@ -258,6 +302,9 @@ def _look_up(
     values = []
     for name in rules.signature(function, leading).coefficients:
         value = known[name] if name in known else getattr(owner, name, None)
+        if type(value) is float:  # the usual case, which needs no conversion
+            values.append(value)
+            continue
         try:
             values.append(float((function.__kwdefaults__ or {})[name] if value is None else value))
         except (KeyError, TypeError):

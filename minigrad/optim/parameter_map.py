@@ -11,7 +11,7 @@ from minigrad.autograd.tensor import Tensor
 from minigrad.observers import announces
 from minigrad.optim import slots
 from minigrad.optim.slots import Entry, Params, Slot
-from minigrad.param import Param
+from minigrad.param import Param, uninterrupted
 
 
 class ParameterMap(Mapping[str, Any]):
@@ -53,6 +53,7 @@ class ParameterMap(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._slots)
 
+    @uninterrupted
     def __delitem__(self, key: str) -> None:
         del self._slots[self._slot(key).key]
         self._launches.clear()
@@ -72,6 +73,7 @@ class ParameterMap(Mapping[str, Any]):
         else:
             self._register(key, Tensor(values.to(old.kind.device), requires_grad=old.is_active()))
 
+    @uninterrupted
     def _register(self, key: str, entry: Entry) -> None:
         new, old = Slot(key, entry), self._slots.get(key)
         place = new.place()

@@ -8,7 +8,7 @@ from typing import Any
 
 from minigrad.optim.hyperparameters import Configurable, Count
 from minigrad.optim.optimizer import Optimizer
-from minigrad.param import tick
+from minigrad.param import tick, uninterrupted
 from minigrad.saving import Saveable
 
 #: The default rate under None, then the rate of each key that has its own.
@@ -75,6 +75,10 @@ class LRScheduler(Configurable, Saveable):
                     f"{type(self).__name__} gives the rate {rate} in epoch {epoch}, "
                     "but a rate must be finite and at least 0"
                 )
+        self._enter(epoch, bases, rates)
+
+    @uninterrupted
+    def _enter(self, epoch: int, bases: Rates, rates: Rates) -> None:
         self._set_rates(rates)
         self.last_epoch, self._bases, self._written = epoch, bases, rates
 
@@ -103,6 +107,7 @@ class LRScheduler(Configurable, Saveable):
         pairs = {name: [list(pair) for pair in table.items()] for name, table in tables.items()}
         return {"config": self.config, **pairs}
 
+    @uninterrupted
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take over all that `state_dict` returned. If anything does not fit, nothing changes.
 

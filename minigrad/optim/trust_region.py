@@ -25,7 +25,7 @@ from minigrad.optim.hyperparameters import Count, Flag, Hyperparameter
 from minigrad.optim.optimizer import Logger
 from minigrad.optim.parameter_map import active_params
 from minigrad.optim.slots import Entry, Params
-from minigrad.param import Param
+from minigrad.param import Param, uninterrupted
 
 LossAndDistance = Callable[[], tuple[Tensor, Tensor]]
 
@@ -147,6 +147,15 @@ class ConjugateGradient(BaseOptimizer):
             raise ValueError("there is nothing to step: no parameter has requires_grad=True")
         weights = [self[key] for key in keys]
         start = [w.data.copy() for w in weights]
+        counts = {self._slot(key): self._slot(key).t for key in keys}
+
+        @uninterrupted
+        def undo() -> None:
+            for w, values in zip(weights, start, strict=True):
+                w.data = values
+            for slot, t in counts.items():
+                slot.t = t
+
         try:
             loss_initial, x, s = self._full_step(fn, weights, max_distance)
             for i in range(self.max_backtracks):
@@ -159,12 +168,11 @@ class ConjugateGradient(BaseOptimizer):
             if logger is not None:
                 losses = {"loss_initial": loss_initial, "loss_final": loss}
                 logger({"step_size": s, "num_backtracks": i, **losses, "distance_final": distance})
-        except BaseException:  # Ctrl-C too, or a trial that was never accepted would stay
-            for w, values in zip(weights, start, strict=True):
-                w.data = values
+            for slot in counts:
+                slot.t += 1
+        except BaseException:  # also Ctrl-C, which must not leave the weights at a trial point
+            undo()
             raise
-        for key in keys:
-            self._slot(key).t += 1
         return loss_initial
 
     def _full_step(
