@@ -3,6 +3,7 @@
 import os
 import timeit
 import tracemalloc
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +26,55 @@ def train(tensors, size):
         opt.backward_step(lambda: mg.stack([(p * p).sum() for p in params]).sum())
 
 
+def leaf(*shape):
+    return mg.Tensor(np.ones(shape), requires_grad=True)
+
+
+def loop_over(cut):
+    """Make the work of going back through a loop over the pieces of one tensor."""
+    return lambda n: sum(piece.sum() for piece in cut(leaf(n, 100), n)).backward()
+
+
+def joined(join):
+    return lambda n: join([leaf(100) for _ in range(n)]).sum().backward()
+
+
+def unrolled_descent(steps):
+    w = start = leaf(10)
+    for _ in range(steps):
+        (g,) = mg.grad((w * w).sum(), [w], create_graph=True)
+        w = w - 1e-4 * g
+    mg.grad(w.sum(), [start])
+
+
+def add_to_optimizer(n):
+    opt = optim.SGD({"first": leaf(10)}, lr=0.1)
+    for i in range(n):
+        opt[f"w{i}"] = leaf(10)
+    opt.step()
+
+
+def explained_total(terms):
+    w, total = leaf(10), 0
+    with warnings.catch_warnings(action="ignore"), mg.explain():
+        for _ in range(terms):
+            loss = (w * w).sum()
+            loss.backward()
+            total = total + loss
+
+
 WORK = {
     "graph depth": (deep_graph, 10_000),
     "parameters": (lambda n: train(1, n), 10_000_000),
     "tensors": (lambda n: train(n, 10), 1_000),
+    "rows in `for row in x`": (loop_over(lambda x, n: x), 1_000),
+    "rows in `x[t]`": (loop_over(lambda x, n: (x[t] for t in range(n))), 1_000),
+    "parts in `split`": (loop_over(mg.split), 1_000),
+    "inputs of `stack`": (joined(mg.stack), 1_000),
+    "inputs of `concatenate`": (joined(mg.concatenate), 1_000),
+    "unrolled steps with `mg.grad`": (unrolled_descent, 300),
+    "assignments to `opt[key]`": (add_to_optimizer, 300),
+    "terms of a running total under `explain`": (explained_total, 300),
 }
 
 

@@ -6,6 +6,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` wraps this, and is 
 import functools
 import itertools
 import math
+import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
@@ -108,8 +109,12 @@ class Param:
 # What autograd and the optimizers tell each other through a Param
 
 
+_adding = threading.Lock()
+
+
 def add_gradient(param: Param, g: Array) -> None:
-    param._grad += g
+    with _adding:  # or two threads could read the same old value, and one addition would be lost
+        param._grad += g
 
 
 def mark_written(params: Iterable[Param]) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from minigrad.autograd.indexing import Patches
@@ -34,21 +34,26 @@ def node_of(x: Value) -> Any:
 
 class _Mode(threading.local):
     recording = True
+    outer: tuple[bool, ...] = ()  # what `recording` was before each block that is still open
 
 
 mode = _Mode()
 
 
-@contextlib.contextmanager
-def recording(on: bool) -> Iterator[None]:
-    before, mode.recording = mode.recording, on
-    try:
-        yield
-    finally:
-        mode.recording = before
+class recording(contextlib.ContextDecorator):
+    """Turn recording on or off for this thread. One object can be entered any number of times."""
+
+    def __init__(self, on: bool) -> None:
+        self.on = on
+
+    def __enter__(self) -> None:
+        mode.recording, mode.outer = self.on, (*mode.outer, mode.recording)
+
+    def __exit__(self, *exception: object) -> None:
+        mode.recording, mode.outer = mode.outer[-1], mode.outer[:-1]
 
 
-def no_grad() -> contextlib._GeneratorContextManager[None]:
+def no_grad() -> recording:
     """Record no graph in this thread, within a ``with`` block or a decorated function.
 
     Examples
@@ -70,7 +75,8 @@ def backpropagate(
     The result covers `targets`, or without those every leaf and every tensor that retains its
     gradient. With `create_graph` the vjps run on Tensors, and the gradients are Tensors.
     """
-    order, targets = history(root), set(targets)
+    targets = set(targets)
+    order = history(root, since=min(map(_made_at, targets)) if targets else 0)
     wanted = _leading_to(targets, order) if targets else None
     gradients = {root: gradient}
     for tensor in order:
@@ -86,8 +92,11 @@ def backpropagate(
     return {tensor: whole(g) for tensor, g in gradients.items()}
 
 
-def history(root: Value) -> list[Value]:
-    """List the computed tensors that `root` depends on, itself included, newest first."""
+def history(root: Value, since: int = 0) -> list[Value]:
+    """List the computed tensors that `root` depends on, itself included, newest first.
+
+    Those computed before the time `since` are left out. They cannot depend on anything newer.
+    """
     found = {root._node.time: root} if root._node else {}
     unvisited = list(found.values())
     while unvisited:  # a loop, because recursion would overflow on a long chain
@@ -98,10 +107,14 @@ def history(root: Value) -> list[Value]:
             if x._node is None:
                 if last_write(x) > node.time:
                     raise _changed_since_forward(x, node.op)
-            elif x._node.time not in found:
+            elif x._node.time not in found and x._node.time >= since:
                 found[x._node.time] = x
                 unvisited.append(x)
     return [found[time] for time in sorted(found, reverse=True)]
+
+
+def _made_at(tensor: Value) -> int:
+    return tensor._node.time if tensor._node else tensor._born
 
 
 def _leading_to(targets: Collection[Value], order: list[Value]) -> set[Value]:

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.autograd import tables
 from minigrad.devices import Array, is_on_gpu
 from minigrad.observers import announces
 
@@ -136,14 +137,10 @@ CONTAINERS = (list, tuple, deque)
 def as_array_or_number(x: Value) -> Value:
     """Turn a list or a table into an array. A number stays, so that it does not widen float32."""
     # A subclass of ndarray is converted too: for np.matrix, the * in a vjp would mean @.
-    if type(x) is np.ndarray or isinstance(x, _READY) or is_on_gpu(x):
+    if (type(x) is np.ndarray and not x.dtype.hasobject) or isinstance(x, _READY) or is_on_gpu(x):
         return x
-    if _holds_gradient(x):
-        raise TypeError(
-            "turning a list of Tensors into an array would drop their gradients: "
-            "join them with mg.stack(tensors), or take each one's .data"
-        )
-    return np.asarray(x)
+    _check_entries(x.ravel().tolist() if type(x) is np.ndarray else x)
+    return tables.to_array(x)
 
 
 def as_array(x: Value) -> Value:
@@ -156,17 +153,25 @@ def as_floats(x: Value, dtype: Any = np.float64) -> Value:
     x = as_array(x)
     kind = x.dtype.kind
     if kind not in "biuf":
-        raise TypeError(f"minigrad takes real numbers, but this data has type {x.dtype}")
+        raise tables.not_numbers(x)
     return x if kind == "f" else x.astype(dtype)
 
 
 _READY = (TensorBase, float, int, np.generic)
 
 
-def _holds_gradient(x: object) -> bool:
+def _check_entries(x: object) -> None:
+    """Refuse a list that would lose a gradient or a mask when it becomes an array."""
     if isinstance(x, CONTAINERS):
-        return any(map(_holds_gradient, x))
-    return isinstance(x, TensorBase) and x._requires_grad
+        for entry in x:
+            _check_entries(entry)
+    elif isinstance(x, np.ndarray):
+        tables.refuse_masked(x)
+    elif isinstance(x, TensorBase) and x._requires_grad:
+        raise TypeError(
+            "turning a list of Tensors into an array would drop their gradients: "
+            "join them with mg.stack(tensors), or take each one's .data"
+        )
 
 
 # Looking at values

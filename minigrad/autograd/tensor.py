@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.arguments import flag
-from minigrad.autograd import elementwise, graph
+from minigrad.autograd import elementwise, graph, statics, tables
 from minigrad.autograd.graph import Node
 from minigrad.autograd.op import (
     Op,
@@ -51,6 +51,7 @@ class Tensor(Operators):
 
     __slots__ = (
         "__weakref__",
+        "_born",
         "_data",
         "_frozen",
         "_is_leaf",
@@ -65,16 +66,15 @@ class Tensor(Operators):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
-        data = array_of(data)
+        data = array_of(data if dtype is None else tables.read_text(data, dtype))
         data = devices.to_device(data, devices.device_of(data))
         if dtype is None:
             integers = data.dtype.kind in "biu"
             dtype = np.float64 if requires_grad and integers else data.dtype.newbyteorder("=")
         if np.dtype(dtype).kind not in "biuf":
-            raise TypeError(
-                f"a Tensor holds real numbers, but this data has type {np.dtype(dtype)}"
-            )
+            raise tables.not_numbers(data if data.dtype == dtype else np.empty(0, dtype))
         self._set_up(data.astype(dtype, order="C"), is_leaf=True)
+        self._born = tick()
         self.name = name
         self.requires_grad = requires_grad
         self._frozen = False
@@ -87,7 +87,7 @@ class Tensor(Operators):
         self._frozen = False  # whether requires_grad was set to False after it was constructed
         self._unrecorded = False  # whether it lacks a node because recording was off on the way
         self._param: Param | None = None  # made when a gradient first needs a place
-        self._written = 0
+        self._born = self._written = 0  # by the clock in `param`
         self.name = None
 
     # The forward pass: every op on a Tensor comes through here
@@ -110,6 +110,8 @@ class Tensor(Operators):
         out = _run(op, values, static)
         result = Tensor.__new__(Tensor)
         if recording and needs_grad and out.dtype.kind == "f":
+            if static and not statics.UNCHANGING.issuperset(map(type, static.values())):
+                static = statics.snapshot(static)
             result._set_up(out, Node(op, tuple(held), tuple(values), static, tick()))
             return result
         if out.dtype.kind not in "biuf":
@@ -192,7 +194,7 @@ class Tensor(Operators):
     @data.setter
     def data(self, values: Any) -> None:
         self._require_leaf("have its .data assigned")
-        assign(self._data, array_of(values) if isinstance(values, Tensor) else values, "data")
+        assign(self._data, _to_assign(values), "data")
         self._written = tick()
 
     @property
@@ -208,7 +210,7 @@ class Tensor(Operators):
 
     @grad.setter
     def grad(self, values: Any) -> None:
-        assign(self.grad, array_of(values) if isinstance(values, Tensor) else values, "grad")
+        assign(self.grad, _to_assign(values), "grad")
 
     @property
     def param(self) -> Param:
@@ -308,6 +310,13 @@ def seed_of(y: Tensor, gradient: Any) -> Array:
     if seed.shape != y.shape:
         raise ValueError(f"gradient has shape {seed.shape}, but the tensor has {y.shape}")
     return array_of(seed.to(y.device))
+
+
+def _to_assign(values: Any) -> Any:
+    """Read the values for `.data` or `.grad`. They need no gradient, even in a list of Tensors."""
+    if isinstance(values, list | tuple):
+        return [_to_assign(entry) for entry in values]
+    return None if values is None else array_of(values)
 
 
 def existing_param(leaf: Tensor) -> Param | None:

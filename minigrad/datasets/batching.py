@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.arguments import whole
+from minigrad.autograd import tables
 from minigrad.autograd.op import Value, as_array
 from minigrad.random import generator
 
@@ -39,7 +41,7 @@ def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = 
     [3] [30]
     """
     size = whole("size", size)
-    arrays = tuple(map(as_array, arrays))
+    arrays = tuple(map(_as_rows, arrays))
     shapes = [array.shape for array in arrays]
     if len({shape[:1] for shape in shapes}) != 1 or () in shapes:
         raise ValueError(f"batches needs arrays with the same number of rows, not shapes {shapes}")
@@ -48,6 +50,17 @@ def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = 
     if not starts:
         raise ValueError(f"{rows} rows make no batch of size {size} with drop_last={drop_last}")
     return Batches(arrays, starts, shuffle)
+
+
+def _as_rows(data: Value) -> Value:
+    """Text is allowed, as a batch may hold file names. In a whole table it is likely a mistake."""
+    if not hasattr(data, "iloc"):
+        return as_array(data)
+    array = tables.to_array(data, allow_text=True)
+    if array.ndim == 2 and array.dtype.kind not in "biuf":
+        problem = tables.not_numbers(array, data)
+        warnings.warn(f"a model cannot take these batches: {problem}", stacklevel=3)
+    return array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,15 @@ import gc
 import sys
 import threading
 import weakref
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import minigrad as mg
 from minigrad import Tensor, optim
+from minigrad.autograd import graph
 from minigrad.observers import observing
 
 
@@ -220,3 +223,68 @@ def test_the_backward_pass_through_rows_makes_one_full_array(pieces, create_grap
     assert full.count == 1
     slopes = np.arange(50) * (2 if pieces(x)[0].size == 3 else 1)
     np.testing.assert_array_equal(gradient.data, np.broadcast_to(slopes[:, None], (50, 3)))
+
+
+def test_threads_that_add_into_one_gradient_lose_nothing():
+    w = Tensor(np.zeros(200_000, np.float32), requires_grad=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: w.sum().backward(), range(400)))
+    assert (w.grad == 400).all()
+
+
+def test_one_no_grad_object_can_be_reused_nested_and_shared_by_threads():
+    w, block = Tensor(1.0, requires_grad=True), mg.no_grad()
+    all_inside = threading.Barrier(2, timeout=10)
+
+    @block
+    def records(depth):
+        return records(depth - 1) if depth else (w * w).requires_grad
+
+    def enter_and_leave(_):
+        with block:
+            all_inside.wait()
+            with block:
+                found = [records(2)]
+            found.append((w * w).requires_grad)
+        return [*found, (w * w).requires_grad]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(enter_and_leave, range(4))) == [[False, False, True]] * 4
+
+
+@pytest.mark.parametrize("make", [list, np.array, deque])
+def test_changing_a_static_argument_afterwards_leaves_the_gradient_alone(make):
+    @mg.op(lambda g, out, x, options: g * options["factors"][0][0])
+    def scale(x, options):
+        return x * options["factors"][0][0]
+
+    x, axes = Tensor(np.zeros((2, 2)), requires_grad=True), make([1, 0])
+    y = x.transpose(axes) * [[1, 2], [3, 4]] + scale(x, {"factors": (axes,)})
+    axes[0], axes[1] = 0, 1
+    y.sum().backward()
+    assert x.grad.tolist() == [[2, 4], [3, 5]]
+
+
+def test_changing_the_end_of_a_slice_afterwards_leaves_the_gradient_alone():
+    x, start = Tensor(np.zeros(3), requires_grad=True), np.array(2)
+    y = x[start:].sum()
+    start -= 1
+    y.backward()
+    assert x.grad.tolist() == [0, 0, 1]
+
+
+def test_grad_walks_no_further_back_than_its_oldest_target(monkeypatch):
+    walked, history = [], graph.history
+
+    def counted(*args, **kwargs):
+        walked.append(len(order := history(*args, **kwargs)))
+        return order
+
+    monkeypatch.setattr(graph, "history", counted)
+    w = start = Tensor(1.0, requires_grad=True)
+    for _ in range(30):
+        w = w - 0.05 * mg.grad(w * w, w, create_graph=True)[0]
+        fresh = Tensor(2.0, requires_grad=True)
+        assert mg.grad(w * fresh, fresh)[0].item() == w.item()
+    assert max(walked) <= 2
+    assert mg.grad(w, start)[0].item() == pytest.approx(0.9**30)
