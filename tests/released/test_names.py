@@ -12,6 +12,11 @@ from tests.released import record
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.jsonl"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
+#: Defaults that were changed on purpose, because the old one gave a wrong result.
+CORRECTED = {
+    ("minigrad:load", "random=True"): "random=None",  # reading `extra` rewound the shuffling
+}
+
 
 def broken(old, new):
     """List the arguments that an old call can no longer give, and the new ones that it lacks."""
@@ -61,6 +66,7 @@ def test_every_public_name_takes_the_arguments_that_it_took(release):
         except (AttributeError, ImportError):
             faults[name] = "is gone"
         else:
+            old = old and [CORRECTED.get((name, word), word) for word in old]
             if old is not None and (words := broken(old, new or [])):
                 faults[name] = words
     assert faults == {}
