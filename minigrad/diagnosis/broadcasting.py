@@ -1,4 +1,4 @@
-"""Notice a column (N, 1) meeting a vector (N,), which NumPy turns into an (N, N) table."""
+"""Notice arithmetic between shapes (N, 1) and (N,), which broadcasts to an (N, N) table."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _ADDS_AN_AXIS = re.compile(r"(None|newaxis)\s*\]|expand_dims|reshape\(\(?-1,\s*1
 def check(
     op: Op, inputs: tuple[Value, ...], place: Place, origins: Origins, reporter: Reporter
 ) -> None:
+    """Look at the shapes of the `inputs` of `op`, which ran at `place`."""
     if op.name not in _ARITHMETIC or len(inputs) != 2 or place.in_library:
         return
     vector, column = sorted(inputs, key=lambda x: len(_shape(x)))
@@ -42,12 +43,13 @@ def _shape(x: Value) -> tuple[int, ...]:
 
 
 def _is_deliberate(column: Value, vector: Value, place: Place, origins: Origins) -> bool:
+    """Tell whether the student seems to want the whole table."""
     if origins.came_from(NEW_AXIS, column):  # a[:, None] - b
         return True
     if not isinstance(column, Tensor) and _ADDS_AN_AXIS.search(place.source):
-        return True  # the same with a plain array, whose making no op saw
+        return True  # the same for a plain array. No op saw it being made, so we read the line
     if origins.came_from("sum", column) and origins.came_from("sum", vector):
         return True  # the squared lengths in ‖a‖² + ‖b‖² - 2a·b
-    # Data against a weight for each unit, with a batch that happens to be as long.
+    # A column of data times one weight for each unit, where the batch size equals the unit count.
     is_weight = isinstance(vector, Tensor) and vector.is_leaf and vector.requires_grad
     return is_weight and not (isinstance(column, Tensor) and column.requires_grad)

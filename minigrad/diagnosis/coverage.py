@@ -1,6 +1,7 @@
-"""Compare the parameters that the loss reaches with those that the optimizers hold.
+"""Compare the parameters that get a gradient with those that get a step.
 
-"Never" is known only at the end: a second head may get its turn, and a second optimizer its step.
+This check runs when the block ends. Until then, a layer that has not been used may still be used,
+and an optimizer that has not stepped may still step.
 """
 
 from __future__ import annotations
@@ -13,60 +14,64 @@ from minigrad.diagnosis.report import Reporter, listing
 from minigrad.optim.parameter_map import is_held
 from minigrad.param import Param
 
-#: A block inside a loop will be entered again, so it waits for this many steps before it judges.
+#: A block inside a loop will be entered again, so it waits for this many steps before it warns.
+#: With no step at all, this many backward passes are too many to be the parts of one batch.
 PATIENCE = 20
+
+#: For each kind of fault: what was found, and what to do.
+_MESSAGES = {
+    "unreached": (
+        "The loss never reached {}, so the optimizer had no gradient to learn from there.",
+        "Check that the forward pass uses each, and not through .data, .item(), detach() or "
+        "no_grad(). If the model was built again, build the optimizer again too.",
+    ),
+    "unheld": (
+        "No optimizer holds {}, so backward() computed a gradient that nothing used.",
+        "Give each to the optimizer, or set its requires_grad to False if it should not learn.",
+    ),
+    "no step": (
+        "step() was never called for {}, so backward() computed gradients that nothing used.",
+        "Call opt.step(), with its parentheses, after loss.backward().",
+    ),
+}
 
 
 def check(ledger: Ledger, block: Place, steps_before: int, reporter: Reporter) -> None:
-    """Judge as a block ends. `steps_before` is the ledger's count when it began."""
-    steps = ledger.steps - steps_before
-    if not steps or ledger.last_backward < ledger.closed:  # this block did no training
+    """Check the parameters as `block` ends. `steps_before` is the count of steps at its start."""
+    if ledger.last_backward < ledger.closed:  # this block did no training
         return
-    if block.is_in_for_loop():
-        steps = ledger.steps
-        if steps < PATIENCE:
-            return
-    entries = {param: entry for param, entry in ledger.entries.items() if not entry.is_judged}
-    unreached = [entry for entry in entries.values() if _is_unreached(entry)]
-    unheld = {p: entry for p, entry in entries.items() if _is_left_out(p, entry, steps)}
-    for entry in [*unreached, *unheld.values()]:
-        entry.is_judged = True
-    unheld = {p: entry for p, entry in unheld.items() if not (p in ledger.held or is_held(p))}
-
-    for place, names in _by_place([(e.stepped_at, e) for e in unreached]).items():
-        reporter.warn(
-            "unreached",
-            f"The loss never reached {listing(names)}, so the optimizer had no gradient to learn "
-            "from there.",
-            place,
-            "Check that the forward pass uses each, and not through .data, .item(), detach() or "
-            "no_grad(). If the model was built again, build the optimizer again too.",
-        )
-    for place, names in _by_place([(e.reached_at, e) for e in unheld.values()]).items():
-        reporter.warn(
-            "unheld",
-            f"No optimizer holds {listing(names)}, so backward() computed a gradient that nothing "
-            "used.",
-            place,
-            "Give each to the optimizer, or set its requires_grad to False if it should not learn.",
-        )
+    steps = ledger.steps - (ledger.steps_before_run if block.is_in_for_loop() else steps_before)
+    if block.is_in_for_loop() and 0 < steps < PATIENCE:
+        return
+    names: dict[str, dict[Place, list[str]]] = {kind: defaultdict(list) for kind in _MESSAGES}
+    for param, entry in ledger.entries.items():
+        if entry.is_judged:
+            continue
+        if entry.stepped_at and not entry.reached_at and not entry.by_hand and steps:
+            kind, place = "unreached", entry.stepped_at
+        elif entry.reached_at and not entry.stepped_at:
+            kind, place = _why_not_stepped(ledger, param, entry, steps), entry.reached_at
+        else:
+            continue
+        if kind:
+            names[kind][place].append(str(entry))
+            entry.is_judged = True
+    for kind, (finding, advice) in _MESSAGES.items():
+        for place, found in names[kind].items():
+            reporter.warn(kind, finding.format(listing(found)), place, advice)
 
 
-def _is_unreached(entry: Entry) -> bool:
-    return entry.stepped_at is not None and entry.reached_at is None and not entry.by_hand
-
-
-def _is_left_out(param: Param, entry: Entry, steps: int) -> bool:
-    if entry.reached_at is None or entry.stepped_at is not None:
-        return False
-    # Outside a module, a parameter is a leaf that comes back step after step and is no input.
+def _why_not_stepped(ledger: Ledger, param: Param, entry: Entry, steps: int) -> str:
+    """Name the fault of a leaf that got a gradient and no step, or return "" if there is none."""
+    if fingerprint(param.data) != entry.first_values:  # it was updated by hand
+        return ""
+    if param in ledger.held or is_held(param):
+        if steps:  # another optimizer stepped, and this one may be resting on purpose
+            is_forgotten = entry.zeroed_by_optimizer and entry.wasted_passes > 1
+        else:  # code that reads a gradient may want nothing more than that
+            is_training = entry.wasted_passes > 0 or entry.passes >= PATIENCE
+            is_forgotten = is_training and not ledger.gradient_was_read
+        return "no step" if is_forgotten else ""
+    # A leaf outside a module counts as a parameter if it is no input and is used in several steps.
     is_parameter = entry.in_module or (not entry.is_input and entry.rounds_reached >= min(steps, 2))
-    return is_parameter and fingerprint(param.data) == entry.first_values  # not updated by hand
-
-
-def _by_place(entries: list[tuple[Place | None, Entry]]) -> dict[Place, list[str]]:
-    names = defaultdict(list)
-    for place, entry in entries:
-        if place is not None:
-            names[place].append(str(entry))
-    return names
+    return "unheld" if steps and is_parameter else ""

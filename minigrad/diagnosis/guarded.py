@@ -1,7 +1,8 @@
-"""Explain the NaN in a step that has errors of its own: `backward_step`, or the trust region's.
+"""Explain a NaN in `backward_step` or in a trust-region step, which have their own errors for it.
 
-Such a step expects a NaN now and then. A search backs away from one, and `log_and_continue` skips
-the batch. So a finding is held back until the step either gives up or goes ahead regardless.
+These steps can recover from a NaN: the trust region tries a shorter step, and `log_and_continue`
+skips the batch. So `explain` does not raise at once. It keeps its finding until the step either
+raises its own error, or starts a backward pass in spite of the NaN.
 """
 
 from __future__ import annotations
@@ -16,19 +17,21 @@ from minigrad.param import tick
 
 @dataclass
 class HeldBack:
+    """What `explain` has found during one such step, and has not yet reported."""
+
     opt: BaseOptimizer
     began: int = field(default_factory=tick)
-    made: str | None = None  # the first NaN or infinity that an op made
-    passed_on: str | None = None  # the first NaN from elsewhere to reach a single number
+    made: str | None = None  # the message for the first NaN or infinity that an op made
+    passed_on: str | None = None  # the message for a NaN that came from the data and reached a loss
 
     def is_searching(self) -> bool:
-        """Tell whether the weights stand at a trial point."""
+        """Tell whether the trust region has moved the weights, in order to try out a step."""
         if not isinstance(self.opt, ConjugateGradient):
             return False
         return any(last_write(w) > self.began for w in self.opt.values())
 
     def raise_explained(self, error: NaNLoss | NaNConstraint) -> None:
-        """Raise an error of the same kind that tells the cause, if that is known."""
+        """If the cause of `error` is known, raise an error of the same kind that names it."""
         if cause := self.made or self.passed_on:
             kind = ExplainedNaNLoss if isinstance(error, NaNLoss) else ExplainedNaNConstraint
             raise kind(cause) from None

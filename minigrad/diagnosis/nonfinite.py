@@ -1,7 +1,8 @@
 """Find the op that made a NaN or an infinity, and the input value that did it.
 
-An op *makes* one if it was given none. Passing one on is no fault: a mask of -inf is deliberate,
-and so is a missing value that `where` drops later. Those count if they reach a loss or a gradient.
+An op *makes* such a value if none of its inputs held one. Only passing one on is no fault, because
+a student may use -inf as a mask, or remove a missing value later with `where`. Those values are
+reported only if they reach a loss or a gradient.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from minigrad.autograd.indexing import Patches
 from minigrad.autograd.op import Op, Value, array_of
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import to_host
+from minigrad.diagnosis.origins import REARRANGING
 from minigrad.diagnosis.places import Place, place_of
 from minigrad.diagnosis.report import message
 
@@ -31,8 +33,8 @@ _FORWARD_ADVICE = {
     "and softplus avoid that.",
     "divide": "If the divisor can be 0, add a small number to it, as in x / (y + 1e-8).",
     "power": "A negative number has no fractional power, and 0 has no negative power.",
-    "softmax": "Each row needs a finite score: check that the mask leaves one.",
-    "log_softmax": "Each row needs a finite score: check that the mask leaves one.",
+    "softmax": "A score may be -inf, but not +inf: check the sign of the mask.",
+    "log_softmax": "A score may be -inf, but not +inf: check the sign of the mask.",
 }
 _BACKWARD_ADVICE = {
     "sqrt": "The slope of sqrt at 0 is infinite. Write sqrt(x + 1e-12), or use mg.norm or mg.std.",
@@ -46,6 +48,7 @@ _HIDDEN_BY_WHERE = (
 
 
 def is_finite(x: Value) -> bool:
+    """Tell whether `x` holds no NaN and no infinity."""
     if isinstance(x, Patches):
         return all(map(is_finite, x.values))
     return bool(np.isfinite(array_of(x)).all())
@@ -55,6 +58,8 @@ def made_forward(
     op: Op, inputs: tuple[Value, ...], static: dict[str, Any], result: Tensor, place: Place | None
 ) -> str | None:
     """Explain the NaN or infinity in `result`, or return None if the op only passed it on."""
+    if op.name in REARRANGING - {"astype"}:  # do not search all of x for each row x[i]
+        return None
     out, values = _on_host(result), [_on_host(x) for x in inputs]
     fills = [np.asarray(x) for x in static.values() if isinstance(x, float | np.floating)]
     by_entry = _works_by_entry(op, values, static, out)
@@ -80,7 +85,7 @@ def made_forward(
 
 
 def made_backward(tensor: Tensor, g: Value, share: Value) -> str:
-    """Explain why the vjp of the op that computed `tensor` gave an input this share."""
+    """Explain why the vjp of the op that computed `tensor` turned `g` into this `share`."""
     node = node_of(tensor)
     out, g, share = _on_host(tensor), _on_host(g), _on_host(share)
     values = [_on_host(value) for value in node.values]
@@ -101,10 +106,10 @@ def made_backward(tensor: Tensor, g: Value, share: Value) -> str:
 
 
 def trace_to_source(loss: Tensor) -> str:
-    """Follow a loss that is not finite back through its graph, to where that began."""
+    """Follow a `loss` that is not finite back through its graph, to the op where that began."""
     tensor: Any = loss
     while suspects := [x for x in node_of(tensor).inputs if not is_finite(x)]:
-        # An infinity beside a NaN may be an innocent mask.
+        # Follow a NaN before an infinity, since the infinity may be a correct mask.
         x = max(suspects, key=lambda x: bool(np.isnan(_on_host(x)).any()))
         if _made(tensor) or not node_of(x):
             break
@@ -147,7 +152,7 @@ def _culprits(values: list[np.ndarray], out: np.ndarray, index: tuple[int, ...] 
 
 
 def _extreme(x: np.ndarray) -> str:
-    """Pick the likeliest culprit: a NaN, or else the entry farthest from 0."""
+    """Pick the entry that most likely caused the fault: a NaN, or else the farthest from 0."""
     return f"{x.flat[np.argmax(np.abs(x))]:g}" if x.size else "nothing"
 
 

@@ -8,15 +8,15 @@ import functools
 import linecache
 import os
 import sys
-import weakref
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from minigrad import observers
 from minigrad.autograd.op import Value
+from minigrad.diagnosis.notes import Notes
 
 _WATCHING = (os.path.dirname(__file__) + os.sep, observers.__file__)
 _MINIGRAD = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -29,16 +29,22 @@ class Place(NamedTuple):
 
     code: CodeType
     line: int
-    instruction: int  # tells apart two ops on one line
-    in_library: bool  # whether a layer, a loss or the like is at work there, and not a bare op
-    layer: str = ""
-    loss: str = ""
+    instruction: int  # its offset in the bytecode, which differs for two ops on one line
+    in_library: bool  # whether the op ran inside one of the library's layers or losses
+    layer: str = ""  # the name of the layer that was running, if any
+    loss: str = ""  # the name of the loss function that was running, if any
 
     @property
     def source(self) -> str:
+        """The text of the line."""
         return linecache.getline(self.code.co_filename, self.line).strip()
 
+    def is_on_line_of(self, other: Place) -> bool:
+        """Tell whether `other` is on the same line."""
+        return self.code is other.code and self.line == other.line
+
     def is_in_for_loop(self) -> bool:
+        """Tell whether this point is inside a ``for`` loop of its own function."""
         return any(self.instruction in loop for loop in _for_loops(self.code))
 
     def __str__(self) -> str:
@@ -48,7 +54,7 @@ class Place(NamedTuple):
 
 
 def here(layer: str = "", loss: str = "") -> Place:
-    """Return the innermost call that is the student's own."""
+    """Return the student's line that is running now, within the given `layer` and `loss`."""
     frame, in_library = sys._getframe(1), False
     while frame.f_back and not is_students(frame):
         file = frame.f_code.co_filename
@@ -66,19 +72,22 @@ def is_students_call() -> bool:
 
 
 def is_students(frame: FrameType) -> bool:
+    """Tell whether `frame` runs code from outside minigrad and NumPy."""
     return not frame.f_code.co_filename.startswith(_LIBRARIES)
 
 
 @functools.lru_cache(maxsize=8)
 def _for_loops(code: CodeType) -> list[range]:
-    """List the stretches of instructions that ``for`` loops repeat."""
+    """List the ranges of instructions that ``for`` loops repeat."""
     return [range(i.offset, i.argval) for i in dis.get_instructions(code) if i.opname == "FOR_ITER"]
 
 
 def _file_or_cell(file: str) -> str:
-    """A notebook runs each cell under a made-up file name. Call it what its tracebacks do."""
+    """Name a file as a traceback would. For a notebook's cell, that is ``Cell In[3]``."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell and shell.compile.format_code_name(file)
+    # IPython 7, which Colab uses, lacks this method. Its tracebacks show the made-up file name.
+    name_cell = shell and getattr(shell.compile, "format_code_name", None)
+    cell = name_cell and name_cell(file)
     return " ".join(cell) if cell else file
 
 
@@ -86,29 +95,20 @@ def _file_or_cell(file: str) -> str:
 class Making:
     """What is known of how a tensor in a graph was made."""
 
-    tensor: weakref.ref[Any]
     place: Place
-    terms: int = 1  # for a running sum: how many terms it has,
-    sound_at: int = 0  # and the clock when its graph was last known to be usable
+    checksums: list[int | None]  # of the op's inputs, for `writes`
+
+    # For `running_sums`, if the tensor is a sum so far
+    terms: int = 1  # how many terms it has
+    next_check: int = 0  # how many it must have before its graph is checked again
+    usable_at: int = 0  # the last time at which backward() was known to be possible on it
 
 
-#: By the id of the tensor, because == on Tensors compares entries. It outlasts a block, since the
-#: backward pass may come in the next one.
-_makings: dict[int, Making] = {}
-
-
-def note_making(tensor: Value, place: Place) -> Making:
-    """Remember where a tensor was computed, for as long as it lives."""
-    key, forget = id(tensor), _makings.pop
-    _makings[key] = Making(weakref.ref(tensor, lambda _: forget(key)), place)
-    return _makings[key]
-
-
-def making_of(tensor: Value) -> Making | None:
-    return _makings.get(id(tensor))
+#: This lasts longer than a block, because the backward pass may come in the next block.
+makings: Notes[Making] = Notes()
 
 
 def place_of(tensor: Value) -> Place | None:
-    """Return where a tensor was computed, unless that was outside every block."""
-    making = making_of(tensor)
+    """Return where `tensor` was computed, or None if that was outside every block."""
+    making = makings.get(tensor)
     return making.place if making else None

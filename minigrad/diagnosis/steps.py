@@ -1,4 +1,4 @@
-"""Check the rhythm of training: zero the gradients, fill them by backward(), step."""
+"""Check that training goes in the right order: zero_grad(), backward(), step()."""
 
 from __future__ import annotations
 
@@ -7,40 +7,81 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor
+from minigrad.autograd.tensor import Tensor, is_frozen
 from minigrad.devices import to_host
 from minigrad.diagnosis.ledger import Entry, Ledger, fingerprint
 from minigrad.diagnosis.places import Place
 from minigrad.diagnosis.report import Reporter, listing, message
 from minigrad.optim import Optimizer
+from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.parameter_map import active_params
 from minigrad.param import tick
 
 
 def note_backward(ledger: Ledger, gradients: dict[Tensor, Value], place: Place) -> None:
-    """Record a backward pass, just before it adds `gradients` into the leaves."""
+    """Record a backward pass at `place`, just before it adds `gradients` into the leaves."""
     ledger.last_backward = tick()
-    gradients = {leaf: g for leaf, g in gradients.items() if leaf.is_leaf}
     ledger.in_doubt[place] = [leaf.param for leaf in gradients]
     for leaf, g in gradients.items():
         entry, before = ledger.entry(leaf), fingerprint(leaf.param.grad)
+        share, entry.last_values = fingerprint(g), fingerprint(leaf.data)
+        if entry.passes and entry.has_new_gradient:
+            entry.wasted_passes += before is None or share == entry.last_share
+        entry.passes, entry.last_share = entry.passes + 1, share
         if before is None:
             entry.is_stale = entry.has_new_gradient = False
         elif before == entry.used_gradient and not entry.has_new_gradient:
-            entry.is_stale = True  # no fault yet: a GAN zeroes it before its optimizer's turn
-        entry.has_new_gradient |= bool((g != 0).any())
+            # This is no fault yet. In a GAN, this gradient is zeroed before its optimizer steps.
+            entry.is_stale = True
+        entry.has_new_gradient |= share is not None
         entry.by_hand = False
         if entry.reached_at is None:
-            entry.reached_at, entry.first_values = place, fingerprint(leaf.data)
+            entry.reached_at, entry.first_values = place, entry.last_values
         entry.rounds_reached += entry.last_round != ledger.steps
         entry.last_round = ledger.steps
 
 
 def note_grad(ledger: Ledger, targets: Collection[Tensor]) -> None:
-    """Record `mg.grad`, whose results reach `.grad` by hand if at all."""
+    """Record `mg.grad` for `targets`. It fills no `.grad`, so the student may do that by hand."""
     for leaf in (x for x in targets if x.is_leaf):
         entry = ledger.entry(leaf)
         entry.by_hand |= not entry.has_new_gradient
+
+
+def note_zeroing(ledger: Ledger, owner: object, place: Place) -> None:
+    """Record a call to the zero_grad() of `owner`, which is an optimizer or a module."""
+    ledger.last_zeroing = tick(), place
+    if isinstance(owner, Optimizer):
+        for leaf in owner.values():
+            if isinstance(leaf, Tensor):
+                ledger.entry(leaf).zeroed_by_optimizer = True
+
+
+def check_requires_grad(
+    ledger: Ledger, opt: BaseOptimizer, place: Place, reporter: Reporter
+) -> None:
+    """Warn if `opt` holds a tensor that lacks requires_grad, and was not frozen on purpose."""
+    names = [
+        str(_named_entry(ledger, key, x))
+        for key, x in opt.items()
+        if isinstance(x, Tensor) and not x.requires_grad and not is_frozen(x)
+    ]
+    if names:
+        reporter.warn(
+            "no requires_grad",
+            f"The optimizer cannot train {listing(names)}, because requires_grad was never set.",
+            place,
+            "Write mg.Tensor(values, requires_grad=True). If a tensor should not learn, set its "
+            "requires_grad to False, or store it in its module with register_buffer.",
+        )
+
+
+def _named_entry(ledger: Ledger, key: str, leaf: Tensor) -> Entry:
+    """Return a leaf's entry. It takes the optimizer's key as its name, if it has no better one."""
+    entry = ledger.entry(leaf)
+    if not (entry.in_module or (entry.name and key.isdigit())):
+        entry.name = key
+    return entry
 
 
 def watch_step(
@@ -60,12 +101,10 @@ def watch_step(
             continue
         _require_finite(key, to_host(param.grad), place)
         if isinstance(opt[key], Tensor):
-            entry = ledger.entry(opt[key])
-            if not (entry.in_module or (entry.name and key.isdigit())):
-                entry.name = key
+            entry = _named_entry(ledger, key, opt[key])
             ledger.in_doubt[place].append(param)
             stepped.append((entry, fingerprint(param.grad)))
-        else:  # a bare Param's gradient is its owner's business
+        else:  # a Param without a Tensor always gets its gradient by hand
             all_by_backward = False
 
     for entry, gradient in stepped:
@@ -93,7 +132,7 @@ def _check(
     place: Place,
     reporter: Reporter,
 ) -> None:
-    """`is_whole` tells that none of the step's gradients was written by hand."""
+    """Warn about the `watched` gradients. `is_whole` means that the step uses no others."""
     all_zero = all(gradient is None for _, gradient in watched)
     last_step = min(entry.step_times.get(opt, ledger.opened) for entry, _ in watched)
     if is_whole and ledger.last_backward < last_step:
@@ -123,7 +162,7 @@ def _check(
 
 
 def _is_stale(entry: Entry, gradient: int | None, opt: int) -> bool:
-    # A second optimizer may share a gradient. The same one may not use it twice.
+    # Two optimizers may use the same gradient, but one optimizer may not use it twice.
     used_again = gradient == entry.used_gradient and not entry.has_new_gradient
     is_last_user = opt == max(entry.step_times, key=entry.step_times.__getitem__, default=None)
     return gradient is not None and (entry.is_stale or (used_again and is_last_user))

@@ -1,7 +1,7 @@
 """The `Watcher`: the observer behind `explain`.
 
-Each ``on_`` method lets the announced function run, returns its result unchanged, and shows the
-checks what happened.
+The library calls each ``on_`` method in place of an announced function (see `observers`). The
+method runs that function as `proceed`, tells the checks what happened, and returns the same result.
 """
 
 from __future__ import annotations
@@ -16,31 +16,43 @@ import numpy as np
 from minigrad import optim
 from minigrad.autograd.graph import node_of
 from minigrad.autograd.op import Op, Value
-from minigrad.autograd.tensor import Tensor
-from minigrad.diagnosis import broadcasting, coverage, logits, nonfinite, running_sums, steps
+from minigrad.autograd.tensor import Tensor, existing_param
+from minigrad.diagnosis import (
+    broadcasting,
+    by_hand,
+    coverage,
+    derivatives,
+    logits,
+    masks,
+    nonfinite,
+    running_sums,
+    steps,
+    writes,
+)
 from minigrad.diagnosis.guarded import HeldBack
-from minigrad.diagnosis.ledger import open_ledger
+from minigrad.diagnosis.ledger import fingerprint, open_ledger
 from minigrad.diagnosis.nonfinite import is_finite
 from minigrad.diagnosis.origins import Origins
-from minigrad.diagnosis.places import Place, here, is_students_call, note_making, place_of
-from minigrad.diagnosis.report import Reporter, message
+from minigrad.diagnosis.places import Making, Place, here, is_students_call, makings, place_of
+from minigrad.diagnosis.report import Reporter, current_run, message
 from minigrad.nn import Module
 from minigrad.observers import Proceed
 from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.slots import Slot
-from minigrad.param import tick
 
 
 class Watcher:
+    """Watches one block."""
+
     def __init__(self) -> None:
-        self.block = here()
-        self.ledger = open_ledger()
+        self.block, run = here(), current_run()
+        self.ledger = open_ledger(run)
         self.steps_before = self.ledger.steps
-        self.reporter = Reporter()
+        self.reporter = Reporter(run)
         self.origins = Origins()
         self.models: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 
-        # What is under way. Each of these is set by `_during`, and so is put back on any exit.
+        # What is running now. `_during` sets each of these, and restores it even after an error.
         self.paths: dict[int, str] | None = None  # the running model's modules, by id
         self.layer = self.loss = ""
         self.backward_at: Place | None = None
@@ -49,9 +61,12 @@ class Watcher:
         self.held_back: HeldBack | None = None
 
     def conclude(self) -> None:
+        """Run the checks that need to have seen the whole block."""
+        by_hand.check(self.ledger.entries, self.reporter)
         coverage.check(self.ledger, self.block, self.steps_before, self.reporter)
 
     def leave(self) -> None:
+        """Let go of the parameters that were kept for `conclude`."""
         self.ledger.close()
 
     @contextlib.contextmanager
@@ -71,8 +86,9 @@ class Watcher:
         with np.errstate(all="ignore"):  # NumPy's own warning would name a line of the library
             result = proceed(op, inputs, static)
         place = self.vjp_at or here(self.layer, self.loss)
-        making = node_of(result) and note_making(result, place)
-        if self.vjp_at:  # a backward pass that records a graph is judged by its results
+        if making := node_of(result) and Making(place, writes.checksums(result)):
+            makings[result] = making
+        if self.vjp_at:  # this op is part of a vjp, and `on_vjp` checks what that returns
             return result
 
         if not is_finite(result):
@@ -83,6 +99,7 @@ class Watcher:
             last_backward = max(self.ledger.last_backward, self.ledger.opened)
             running_sums.check(result, making, last_backward, self.reporter)
         self.origins.note(op, inputs, result)
+        derivatives.note_op(inputs, result)
         return result
 
     def on_loss(self, proceed: Proceed, /, *args: Any, **kwargs: Any) -> Value:
@@ -90,6 +107,8 @@ class Watcher:
             result = proceed(*args, **kwargs)
         scores = args[0] if args else kwargs["input"]
         logits.check_loss(proceed.__name__, scores, here(), self.origins, self.reporter)
+        if not self.held_back:
+            masks.check_loss(proceed.__name__, scores, result, here())
         return result
 
     def _not_finite(self, result: Tensor, made: str | None) -> None:
@@ -105,10 +124,10 @@ class Watcher:
         if paths is None:  # the outermost module
             self._note_inputs([*args, *kwargs.values()])
             paths = {}
-            # A model that cannot list its parts, as one that holds itself, can still be called.
+            # A model that contains itself cannot list its parts, but it can still be called.
             with contextlib.suppress(TypeError, ValueError):
                 paths = self._meet(module)
-        layer = ""  # in a student's own module, the line says enough
+        layer = ""  # a student's own module needs no name, because a message shows its line
         if type(module).__module__.startswith("minigrad."):
             kind, path = type(module).__name__, paths.get(id(module))
             layer = f"{path!r} ({kind})" if path else kind
@@ -116,13 +135,13 @@ class Watcher:
             return proceed(module, *args, **kwargs)
 
     def _meet(self, model: Module) -> dict[int, str]:
-        """Learn the names of a model's parameters, and return those of its modules."""
+        """Record the names of a model's parameters, and return the names of its modules."""
         if id(model) not in self.models:
             self.models[id(model)] = model
             for name, parameter in model.named_parameters():
-                if parameter.requires_grad:
+                if existing_param(parameter) is not None:
                     entry = self.ledger.entry(parameter)
-                    if not entry.in_module or len(name) > len(entry.name):  # the fullest path
+                    if not entry.in_module or len(name) > len(entry.name):  # keep the longest
                         entry.name, entry.in_module = name, True
         return {id(module): name for name, module in model.named_modules()}
 
@@ -136,8 +155,20 @@ class Watcher:
     def on_backward(self, proceed: Proceed, loss: Tensor, gradient: Any = None) -> None:
         if node_of(loss) and loss.size == 1 and not is_finite(loss):
             raise FloatingPointError(nonfinite.trace_to_source(loss))
-        with self._during(backward_at=here()):
+        place = here()
+        with self._during(backward_at=place):
             proceed(loss, gradient)
+        for param in self.ledger.in_doubt.get(place, []):
+            self.ledger.entries[param].last_gradient = fingerprint(param.grad)
+
+    def on_grad(
+        self, proceed: Proceed, y: Tensor, xs: Any, create_graph: bool = False, **options: Any
+    ) -> list[Tensor]:
+        results = proceed(y, xs, create_graph, **options)
+        if not create_graph:
+            derivatives.note_derivatives(results, derivatives.Taken(here(), self.ledger.steps))
+        self.ledger.gradient_was_read = True
+        return results
 
     def on_backpropagate(
         self,
@@ -151,11 +182,11 @@ class Watcher:
         # Conjugate gradient multiplies by a NaN vector on purpose, and discards the product.
         is_excused = held is not None and (held.is_searching() or not is_finite(gradient))
         if held and held.made and not is_excused:
-            raise FloatingPointError(held.made)  # the step is going ahead with it
+            raise FloatingPointError(held.made)  # the step did not notice it, and is going on
         backward_at = self.backward_at
         with self._during(blame={}, backward_at=None), np.errstate(all="ignore"):
             gradients = proceed(root, gradient, targets, create_graph)
-            # Only now is it a fault: relu, say, may have dropped an infinite gradient on the way.
+            # Only the final gradients count: an op such as relu may remove an infinite one.
             for x, g in gradients.items():
                 is_wanted = x in targets if targets else x.is_leaf
                 if is_wanted and not is_excused and not is_finite(g):
@@ -163,12 +194,19 @@ class Watcher:
         self._note_inputs(targets)
         steps.note_grad(self.ledger, targets)
         if backward_at:
-            steps.note_backward(self.ledger, gradients, backward_at)
+            of_leaves = {x: g for x, g in gradients.items() if x.is_leaf}
+            by_hand.before_backward(self.ledger, list(of_leaves), self.reporter)
+            steps.note_backward(self.ledger, of_leaves, backward_at)
         return gradients
 
     def on_vjp(self, proceed: Proceed, tensor: Tensor, g: Value, *options: Any) -> Any:
-        with self._during(vjp_at=place_of(tensor) or here()):
+        place = place_of(tensor) or here()
+        with self._during(vjp_at=place):
             shares = proceed(tensor, g, *options)
+        if shares:
+            writes.check(tensor, self.ledger)
+            derivatives.check(tensor, self.ledger.steps, self.reporter)
+            masks.check_softmax(tensor, g, place, self.reporter)
         for i, share, _ in shares:
             x = node_of(tensor).inputs[i]
             if x not in self.blame and not is_finite(share):
@@ -179,8 +217,15 @@ class Watcher:
         return shares
 
     def on_read_grad(self, proceed: Proceed, tensor: Tensor) -> Any:
+        if is_students_call() and tensor.is_leaf and tensor.requires_grad:
+            entry = self.ledger.entry(tensor)
+            entry.is_input = self.ledger.gradient_was_read = True
+            entry.read_at = here()
+        return proceed(tensor)
+
+    def on_read_data(self, proceed: Proceed, tensor: Tensor) -> Any:
         if is_students_call():
-            self._note_inputs([tensor])
+            writes.note_data_taken(tensor, here())
         return proceed(tensor)
 
     # The optimizers
@@ -189,16 +234,18 @@ class Watcher:
         proceed(slots)
         self.ledger.held.update(slot.param for slot in slots)
 
-    def on_zero_grad(self, proceed: Proceed, *args: Any, **kwargs: Any) -> None:
-        proceed(*args, **kwargs)
-        self.ledger.last_zeroing = tick(), here()
+    def on_zero_grad(self, proceed: Proceed, owner: object, *args: Any, **kwargs: Any) -> None:
+        proceed(owner, *args, **kwargs)
+        steps.note_zeroing(self.ledger, owner, here())
 
     def on_step(self, proceed: Proceed, opt: optim.Optimizer, *keys: str) -> None:
+        steps.check_requires_grad(self.ledger, opt, here(), self.reporter)
         steps.watch_step(self.ledger, opt, keys, lambda: proceed(opt, *keys), here(), self.reporter)
 
     def on_guarded_step(
         self, proceed: Proceed, opt: BaseOptimizer, /, *args: Any, **kwargs: Any
     ) -> Any:
+        steps.check_requires_grad(self.ledger, opt, here(), self.reporter)
         held_back = HeldBack(opt)
         try:
             with self._during(held_back=held_back):

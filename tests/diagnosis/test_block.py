@@ -75,6 +75,17 @@ def test_inner_block_neither_ends_the_watch_nor_repeats_a_warning():
     assert not is_watched()
 
 
+def test_one_object_may_be_entered_again_inside_itself_and_in_other_threads():
+    block = mg.explain()
+    for _ in range(2):
+        with block, ThreadPoolExecutor(2) as pool:
+            with block:
+                assert is_watched()
+            assert all(pool.map(lambda _: block(is_watched)(), range(20)))
+            assert is_watched()
+        assert not is_watched()
+
+
 def test_watch_goes_on_after_a_caught_error():
     with mg.explain():
         with pytest.raises(FloatingPointError):
@@ -195,17 +206,12 @@ def test_script_with_a_block_inside_its_loop_prints_a_warning_once(tmp_path):
     assert "train.py, line 4" in output
 
 
-def test_notebook_cell_is_named_as_its_tracebacks_name_it(tmp_path):
-    pytest.importorskip("IPython")
-    cells = [
-        "import minigrad as mg\ndef length(x):\n    return mg.sqrt(x * x)",
-        "try:\n  with mg.explain(): length(mg.Tensor(0.0, True)).backward()\n"
-        "except FloatingPointError as error: print(error)",
-    ]
+def test_script_that_runs_the_same_fault_twice_warns_twice(tmp_path):
     output = run_python(
         tmp_path,
-        "import os; os.environ['IPYTHONDIR'] = '.'\n"
-        "from IPython import InteractiveShell\n"
-        f"for cell in {cells!r}: InteractiveShell.instance().run_cell(cell, store_history=True)",
+        "import minigrad as mg\n"
+        "table = mg.explain()(lambda: mg.Tensor([[1], [2]]) - [1, 2])\n"
+        "table()\n"
+        "table()\n",
     )
-    assert "Cell In[1], line 3: return mg.sqrt(x * x)" in output
+    assert output.count("ExplainWarning") == 2

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -52,7 +54,7 @@ def test_parameter_cut_off_by_detach_is_reported_even_after_an_interrupt():
     assert_warns_once(program, "never reached 'b'", watch=False)
 
 
-def test_head_that_gets_its_turn_late_is_silent():
+def test_head_that_is_first_used_late_is_silent():
     def program():
         model = TwoHeads()
         opt = optim.Adam(model.parameters())
@@ -62,7 +64,7 @@ def test_head_that_gets_its_turn_late_is_silent():
     assert_silent(program)
 
 
-def test_block_inside_the_loop_waits_for_each_heads_turn():
+def test_block_inside_the_loop_waits_until_each_head_could_be_used():
     def program(heads=1):
         model = TwoHeads()
         opt = optim.Adam(model.parameters())
@@ -181,3 +183,87 @@ def test_idle_optimizer_that_dies_with_its_function_still_held():
             descend(opt, loss_of(w + v))
 
     assert_silent(program)
+
+
+@pytest.mark.parametrize(
+    ("zero", "batches"), [(True, [0, 1]), (False, [0, 0]), (False, [0, 1, 2, 3] * 5)]
+)
+def test_forgotten_step_is_reported(zero, batches):
+    def program():
+        model, opt = classifier()
+        for i in batches:
+            if zero:
+                opt.zero_grad()
+            nn.cross_entropy(model(X[i::4]), LABELS[i::4]).backward()  # here
+
+    assert_warns_once(program, "step() was never called", "'0.weight' (5, 3)")
+
+
+def test_forgotten_step_is_reported_once_by_a_block_inside_the_loop():
+    def program():
+        w, opt = regression()
+        for _ in range(5):
+            with mg.explain():
+                opt.zero_grad()
+                loss_of(w).backward()  # here
+
+    assert_warns_once(program, "never called", watch=False)
+
+
+def test_second_optimizer_that_is_zeroed_but_never_stepped_is_reported():
+    def program():
+        (w, opt), b = regression(), leaf(0.0, "b")
+        forgotten = optim.SGD([b], lr=0.1)
+        for _ in range(3):
+            forgotten.zero_grad()
+            opt.zero_grad()
+            loss_of(w + b).backward()  # here
+            opt.step()
+
+    assert_warns_once(program, "never called for 'b'")
+
+
+def test_accumulation_whose_step_comes_after_the_block_is_silent():
+    w, opt = regression()
+    for _ in range(3):
+        opt.zero_grad()
+        assert_silent(lambda: [loss_of(w, slice(i, i + 1)).backward() for i in range(8)])
+        opt.step()
+
+
+@pytest.mark.parametrize("of_input", [False, True])
+def test_gradients_that_are_only_measured_need_no_step(of_input):
+    def program():
+        (model, opt), x = classifier(), leaf(X)
+        for _ in range(25):
+            opt.zero_grad()
+            nn.cross_entropy(model(x), LABELS).backward()
+            assert (x if of_input else model[0].weight).grad.any()
+
+    assert_silent(program)
+
+
+@pytest.mark.parametrize("in_module", [False, True])
+def test_held_tensor_that_lacks_requires_grad_is_reported(in_module):
+    def program(prepare=lambda model: None):
+        model = nn.Linear(3, 1)
+        model.scale = mg.Tensor(2.0)
+        prepare(model)
+        opt = optim.Adam(model.parameters() if in_module else dict(model.named_parameters()))
+        for _ in range(3):
+            opt.zero_grad()
+            ((model if in_module else model.forward)(X) * model.scale).sum().backward()
+            opt.step()  # here
+
+    assert_warns_once(program, "cannot train 'scale' ()", "requires_grad=True")
+    for value in (True, False):
+        assert_silent(lambda v=value: program(lambda m: setattr(m.scale, "requires_grad", v)))
+    assert_silent(lambda: program(lambda m: m.register_buffer("scale", m.scale)))
+
+
+def test_copy_of_a_layer_that_was_frozen_before_the_block_is_silent():
+    model = nn.MLP(3, 4, 2)
+    model[0].requires_grad_(False)
+    model = copy.deepcopy(model)
+    opt = optim.Adam(model.parameters())
+    assert_silent(lambda: descend(opt, nn.cross_entropy(model(X), LABELS)))

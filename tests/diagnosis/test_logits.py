@@ -83,3 +83,35 @@ def test_softmax_layer_at_the_end_of_a_model_is_reported():
         nn.cross_entropy(model(X), LABELS)  # here
 
     assert_warns_once(program, "they come from softmax")
+
+
+TARGETS = {nn.nll_loss: LABELS, nn.kl_div: np.full((8, 3), 1 / 3)}
+WRONG = {
+    "logits": (lambda z: z, "raw logits"),
+    "small logits": (lambda z: z / 1000, "raw logits"),
+    "softmax": (mg.softmax, "they come from softmax"),
+    "softmax by hand": (lambda z: z.exp() / z.exp().sum(axis=1, keepdims=True), "sums to 1"),
+}
+
+
+@pytest.mark.parametrize("loss", TARGETS)
+@pytest.mark.parametrize(("f", "words"), WRONG.values(), ids=WRONG)
+def test_other_scores_in_place_of_log_probabilities_are_reported(loss, f, words):
+    def program():
+        loss(f(leaf(X)), TARGETS[loss])  # here
+
+    assert_warns_once(program, f"{loss.__name__} takes log-probabilities", words)
+
+
+@pytest.mark.parametrize("loss", TARGETS)
+@pytest.mark.parametrize(
+    "f",
+    [
+        mg.log_softmax,
+        lambda z: mg.log(mg.softmax(100 * z) + 1e-3),
+        lambda z: mg.log(mg.sigmoid(100 * z) + 1e-8),
+        lambda z: z - mg.logsumexp(z, axis=1, keepdims=True),
+    ],
+)
+def test_log_probabilities_from_any_formula_are_silent(loss, f):
+    assert_silent(lambda: loss(f(leaf(X)), TARGETS[loss]))

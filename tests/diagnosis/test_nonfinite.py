@@ -5,7 +5,15 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from tests.diagnosis.programs import LABELS, X, assert_fails, assert_silent, leaf, regression
+from tests.diagnosis.programs import (
+    LABELS,
+    X,
+    assert_fails,
+    assert_silent,
+    assert_warns_once,
+    leaf,
+    regression,
+)
 
 CAUSAL = np.tril(np.ones((3, 3), bool))
 
@@ -160,6 +168,35 @@ def test_row_that_is_wholly_masked_is_a_fault_if_the_loss_uses_it():
         nn.cross_entropy(scores, [0, 0, 0]).backward()
 
     assert_fails(program, "The loss is inf", "-inf", "mask")
+
+
+def test_wholly_masked_row_is_explained_in_evaluation_too():
+    def program(label=0):
+        scores = mg.Tensor([[0, 0], [-np.inf, -np.inf]])
+        nn.cross_entropy(scores, [0, label], ignore_index=-100)  # here
+
+    assert_fails(program, "all -inf", "mask")
+    assert_silent(lambda: program(label=-100))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_wholly_masked_row_of_attention_is_reported_only_if_the_loss_uses_it(create_graph):
+    def program(rows=slice(None)):
+        x = leaf(X[:3])
+        weights = mg.softmax(mg.where(np.tril(CAUSAL, -1), x @ x.T, -np.inf))  # here
+        mg.grad((weights @ x)[rows].sum(), [x], create_graph)
+
+    assert_warns_once(program, "all -inf", "mask")
+    assert_silent(lambda: program(slice(1, None)))
+
+
+@pytest.mark.parametrize("f", [mg.log_softmax, mg.logsumexp])
+def test_wholly_masked_row_of_logarithms_is_a_fault_only_if_the_loss_uses_it(f):
+    def program(row=1):
+        f(leaf([[0, 0], [-np.inf, -np.inf]]), axis=1)[row].sum().backward()  # here
+
+    assert_fails(program, "The loss is -inf", "mask")
+    assert_silent(lambda: program(row=0))
 
 
 def test_overflow_beside_a_mask_is_still_found():

@@ -97,10 +97,15 @@ def test_evaluation_under_no_grad_is_silent():
     assert_silent(program)
 
 
-def test_long_sum_is_not_walked_at_every_term(monkeypatch):
-    walks, history = [], mg.autograd.graph.history
-    monkeypatch.setattr(mg.autograd.graph, "history", lambda t: walks.append(1) or history(t))
-    w, opt = regression()
-    with mg.explain():
-        descend(opt, sum(w[0] * i for i in range(300)))
-    assert len(walks) == 1
+def test_loss_summed_over_writes_in_place_is_reported():
+    def program():
+        w, _ = regression()
+        total = 0
+        for _ in range(3):
+            loss = loss_of(w)
+            w.grad = 0
+            loss.backward()
+            w.data[...] -= 0.01 * w.grad
+            total += loss  # here
+
+    assert_warns_once(program, "summed over steps")
