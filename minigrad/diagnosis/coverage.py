@@ -66,12 +66,19 @@ def _why_not_stepped(ledger: Ledger, param: Param, entry: Entry, steps: int) -> 
     if fingerprint(param.data) != entry.first_values:  # it was updated by hand
         return ""
     if param in ledger.held or is_held(param):
-        if steps:  # another optimizer stepped, and this one may be resting on purpose
-            is_forgotten = entry.zeroed_by_optimizer and entry.wasted_passes > 1
-        else:  # code that reads a gradient may want nothing more than that
-            is_training = entry.wasted_passes > 0 or entry.passes >= PATIENCE
-            is_forgotten = is_training and not ledger.gradient_was_read
-        return "no step" if is_forgotten else ""
+        return "no step" if _is_step_forgotten(ledger, entry) else ""
     # A leaf outside a module counts as a parameter if it is no input and is used in several steps.
     is_parameter = entry.in_module or (not entry.is_input and entry.rounds_reached >= min(steps, 2))
     return "unheld" if steps and is_parameter else ""
+
+
+def _is_step_forgotten(ledger: Ledger, entry: Entry) -> bool:
+    """Tell whether a parameter's optimizer should have stepped by now."""
+    if ledger.steps > ledger.steps_before_run:  # another one stepped. This one may rest on purpose
+        return entry.zeroed_by_optimizer and entry.erased_passes > 1
+    if ledger.gradient_was_read:  # the code may only want to measure gradients
+        return False
+    if entry.erased_passes:
+        return True
+    # Passes that add up may be the parts of one batch, and the step may come after this block.
+    return ledger.is_first_block and (entry.has_repeated or entry.passes >= PATIENCE)

@@ -43,7 +43,8 @@ class Entry:
     last_gradient: int | None = None  # the fingerprint of its gradient after the last
     last_share: int | None = None  # the fingerprint of what the last added to its gradient
     passes: int = 0  # how many there were
-    wasted_passes: int = 0  # how many came after zeroing, or only repeated the pass before
+    erased_passes: int = 0  # how often their gradient was zeroed before any step used it
+    has_repeated: bool = False  # one of them added exactly the same as the one before
     rounds_reached: int = 0  # in how many rounds they came. A round lasts from one step to the next
     last_round: int = -1
     has_new_gradient: bool = False  # since its last step, a pass has added something other than 0
@@ -63,8 +64,8 @@ class Entry:
     def start_run(self) -> None:
         """Forget the verdicts on earlier runs, since the student may have changed the code."""
         self.is_judged = self.zeroed_by_optimizer = self.holds_used_gradient = False
-        self.passes = self.wasted_passes = self.rounds_reached = 0
-        self.stepped_at, self.last_round = None, -1
+        self.passes = self.erased_passes = self.rounds_reached = 0
+        self.stepped_at, self.last_round, self.has_repeated = None, -1, False
         if not self.has_new_gradient:
             self.reached_at = None
 
@@ -83,6 +84,7 @@ class Ledger:
         # that got a gradient but no step, or a step but no gradient.
         self.in_doubt: dict[Place, list[Param]] = {}
         self.runs: set[Run] = set()
+        self.is_first_block = True  # of its run
         self.steps = self.steps_before_run = 0
         self.opened = self.closed = tick()  # when the first block began, and the last one ended
         self.last_backward = 0
@@ -109,7 +111,8 @@ class Ledger:
 
     def join(self, run: Run) -> None:
         """Note that a block of `run` begins."""
-        if run not in self.runs:
+        self.is_first_block = run not in self.runs
+        if self.is_first_block:
             self.runs.add(run)
             self.steps_before_run, self.gradient_was_read = self.steps, False
             for entry in self.entries.values():

@@ -26,7 +26,8 @@ def note_backward(ledger: Ledger, gradients: dict[Tensor, Value], place: Place) 
         entry, before = ledger.entry(leaf), fingerprint(leaf.param.grad)
         share, entry.last_values = fingerprint(g), fingerprint(leaf.data)
         if entry.passes and entry.has_new_gradient:
-            entry.wasted_passes += before is None or share == entry.last_share
+            entry.erased_passes += before is None
+            entry.has_repeated |= share == entry.last_share
         entry.passes, entry.last_share = entry.passes + 1, share
         if before is None:
             entry.is_stale = entry.has_new_gradient = False

@@ -231,6 +231,19 @@ def test_accumulation_whose_step_comes_after_the_block_is_silent():
         opt.step()
 
 
+def test_long_accumulation_with_a_block_for_each_part_is_silent():
+    w, opt = regression()
+
+    def part(i):
+        with mg.explain():
+            loss_of(w).backward()
+            if i % 32 == 31:
+                opt.step()
+                opt.zero_grad()
+
+    assert_silent(lambda: list(map(part, range(64))), watch=False)
+
+
 @pytest.mark.parametrize("of_input", [False, True])
 def test_gradients_that_are_only_measured_need_no_step(of_input):
     def program():
