@@ -1,7 +1,8 @@
 """Pictures of graphs, optimizers and networks. They need the ``viz`` extra.
 
-Plots take and return matplotlib axes: ``ax.figure.savefig("plot.png")`` saves one. The graph and
-the animated race are not plots, and have a ``save`` of their own. All show inline in Jupyter.
+Each plot function returns matplotlib axes, and can draw on axes that you give it. Save a plot with
+``ax.figure.savefig("plot.png")``. The graph and the animated race are not matplotlib plots, so they
+have their own ``save`` method. Jupyter shows all of them below the cell.
 """
 
 from minigrad.viz.classifiers import decision_boundary, predictions

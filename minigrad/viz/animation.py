@@ -1,4 +1,4 @@
-"""A moving plot, as a GIF: it plays wherever an image shows, with no script or video codec."""
+"""An animated plot. It is a GIF, so it plays wherever an image can be shown."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Animation:
         self._gif, self._description = gif, description
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a ``.gif`` image or an ``.html`` page."""
+        """Write a ``.gif`` image or an ``.html`` page to `path`. Its suffix decides which."""
         page = files.page(self._description, self._repr_html_())
         files.save(path, {".gif": self._gif, ".html": page})
 
@@ -39,15 +39,19 @@ class Animation:
 def film(
     moving: list[Any], show_step: Callable[[int], None], steps: int, description: str, close: bool
 ) -> Animation:
-    """Photograph a figure at steps from 0 to `steps`. Only the artists in `moving` may change."""
-    figure = moving[0].axes.figure.figure  # the second `figure` climbs out of a subfigure
-    if close:  # or a notebook would show the last frame too, as a plot of its own
+    """Make an animation of a figure, by calling `show_step` with steps from 0 to `steps`.
+
+    Only the matplotlib objects in `moving` may change. `description` is the text for readers who
+    cannot see the image. With `close`, pyplot does not show the figure itself.
+    """
+    figure = moving[0].axes.figure.figure  # the first `figure` may be only a subfigure
+    if close:  # otherwise a notebook also shows the last frame, as a separate plot
         require("matplotlib.pyplot").close(figure)
     image, screen = require("PIL.Image"), figure.canvas
     canvas = require("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
     for artist in moving:
         artist.set_animated(True)
-    canvas.draw()  # the rest is drawn once, as a backdrop
+    canvas.draw()  # everything that does not move is drawn only once
     backdrop = canvas.copy_from_bbox(figure.bbox)
 
     frames = []
@@ -62,7 +66,8 @@ def film(
         artist.set_animated(False)
     figure.set_canvas(screen)
 
-    palette = frames[-1].quantize(method=image.Quantize.MAXCOVERAGE)  # one for all, or they flicker
+    # All frames share one palette. Otherwise the colours would flicker.
+    palette = frames[-1].quantize(method=image.Quantize.MAXCOVERAGE)
     first, *rest = (frame.quantize(palette=palette, dither=image.Dither.NONE) for frame in frames)
     gif, milliseconds = io.BytesIO(), [100] * len(rest) + [2000]
     first.save(gif, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)

@@ -1,4 +1,4 @@
-"""Whatever the caller holds its numbers in, as a NumPy array that can be drawn."""
+"""Turn the caller's Tensors, arrays and lists into NumPy arrays that can be drawn."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from minigrad.devices import to_host
 
 
 def plain(values: Any) -> np.ndarray:
-    """Read a Tensor, an array on either device, or a list of those, such as a list of losses."""
+    """Convert `values`, which is a Tensor, an array on either device, or a list of those."""
     if isinstance(values, list | tuple):
         return np.array([plain(value) for value in values])
     return to_host(values.data if isinstance(values, Tensor) else values)
 
 
 def numbers(values: Any, name: str) -> np.ndarray:
-    """As `plain`, in float64. `name` is what an error calls the values."""
+    """Convert `values` as `plain` does, but to float64. An error message calls them `name`."""
     try:
         array = plain(values)
     except ValueError:

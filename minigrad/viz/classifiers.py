@@ -1,4 +1,4 @@
-"""What a classifier has learnt: its regions of the plane, or its answers for some images."""
+"""Pictures of what a classifier has learnt: its regions of the plane, and its predictions."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ def decision_boundary(
     ----------
     model : Module or function
         Takes points of shape (N, 2), and gives a score for each class, or a single score if there
-        are two classes. A Module is run in evaluation mode, and then put back in its own.
+        are two classes. A Module runs in evaluation mode, and gets its old mode back afterwards.
     x : shape (N, 2)
+        The points to draw. They also decide which part of the plane is shown.
     y : shape (N,)
-        Class numbers from 0. With a single score, any two labels will do, such as -1 and 1.
+        Class numbers from 0. With a single score, you can use any two labels, such as -1 and 1.
     ax : matplotlib axes, optional
+        Where to draw. By default, a new figure is made.
     threshold : float
         A single score above this picks the larger label. Use 0.5 for a probability.
 
@@ -64,7 +66,7 @@ def decision_boundary(
     dots = []
     for i, label in enumerate(classes):
         colour, marker = style.line_style(i)["color"], style.MARKERS[i % len(style.MARKERS)]
-        # A class's lead over the best of the rest crosses 0 smoothly, where argmax has stairs.
+        # The boundary is where this score equals the best other one. argmax would draw it jagged.
         lead = scores[..., i] - np.delete(scores, i, axis=-1).max(axis=-1)
         if lead.max() > 0:
             ax.contourf(across, up, lead, [0, lead.max()], colors=[colour], alpha=0.18)
@@ -81,7 +83,7 @@ def decision_boundary(
 
 
 def _evaluate(model: Callable[[Any], Any], points: np.ndarray, like: Any) -> np.ndarray:
-    """Score `points`, held as the caller holds `like`, in an array of one row for each."""
+    """Return a row of scores for each point. `model` gets `points` in the same form as `like`."""
     batch: Any = points.astype(np.result_type(plain(like), np.float32))
     batch = devices.to_device(batch, devices.device_of(like))
     if isinstance(like, Tensor):
@@ -134,20 +136,23 @@ def predictions(
 ) -> Axes:
     """Show images in a grid with the class predicted for each, and return the axes.
 
-    A mistake gets a thick frame, and its true class in brackets. The title counts all the images,
-    shown or not.
+    A wrong prediction gets a thick frame, and the true class in brackets. The title counts all the
+    images, including those that are not shown.
 
     Parameters
     ----------
     images : shape (N, height, width), (N, 1 or 3, height, width), or (N, side²) for flat squares
+        The images. Their values can be on any scale.
     predicted : class numbers of shape (N,), or scores of shape (N, classes)
+        The model's answer for each image. Of scores, the largest counts.
     labels : shape (N,)
+        The true class number of each image.
     ax : matplotlib axes, optional
-        The whole grid goes on these.
+        Where to draw the whole grid. By default, a new figure is made.
     count, columns : int
-        The most images to show, and how many go in a row.
+        How many images to show at most, and how many go in a row.
     mistakes_first : bool
-        Start with the mistakes, where otherwise the images keep their order.
+        Show the wrong predictions first. By default, the images keep their order.
     classes : list of str, optional
         A name for each class number.
 

@@ -24,18 +24,20 @@ def loss_curves(
 ) -> Axes:
     """Plot one line for each named run, and return the axes.
 
-    A curve that reaches NaN or infinity says so in the legend.
+    If a curve reaches NaN or infinity, the legend says at which step.
 
     Parameters
     ----------
     curves : {name: values}
-        The values are numbers or Tensors, one for each step from 0. For a figure that is measured
+        The values are numbers or Tensors, one for each step from 0. For a value that is measured
         only now and then, give ``{step: value}``.
     ax : matplotlib axes, optional
+        Where to draw. By default, a new figure is made.
     xlabel, ylabel : str
+        The labels of the horizontal and the vertical axis.
     log : bool, optional
-        Whether the vertical scale is logarithmic. By default it is if the values are all positive
-        and span more than a factor of 20.
+        Whether the vertical scale is logarithmic. By default it is, if all the values are positive
+        and the largest is more than 20 times the smallest.
 
     Examples
     --------
@@ -58,10 +60,10 @@ def loss_curves(
         label, broken = str(name), ~np.isfinite(values)
         if broken.any():
             label += f" ({values[broken][0]} at {xlabel} {steps[broken][0]:g})"
-        i = len(ax.lines)  # a second call on the same axes goes on to fresh colours
+        i = len(ax.lines)  # so that a second call on the same axes uses new colours
         marker = style.MARKERS[i % len(style.MARKERS)] if (~broken).sum() <= 30 else None
         ax.plot(steps, values, label=label, marker=marker, markersize=4, **style.line_style(i))
-    if log is None:  # judged on all that the axes hold, earlier curves too
+    if log is None:  # decide from all the curves on the axes, including earlier ones
         low, high = ax.dataLim.intervaly
         log = bool(low > 0 and (high > 20 * low or ax.get_yscale() == "log"))
     ax.set_yscale("log" if log else "linear")

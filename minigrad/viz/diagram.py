@@ -25,17 +25,18 @@ def graph(
 ) -> Graph:
     """Draw how `loss` was computed: each tensor with its op, shape, value and gradient.
 
-    The gradients are those of `loss` alone, worked out for the picture. No ``.grad`` is read or
-    written, so it does not matter whether `backward` has run. The limit is 100 ops.
+    The picture computes the gradients of `loss` itself. It does not read or write any ``.grad``, so
+    it does not matter whether `backward` has run. The graph can have at most 100 ops.
 
     Parameters
     ----------
     loss : Tensor
+        The result whose graph is drawn. It must have ``requires_grad``.
     names : {name: Tensor} or Module, optional
-        What to call the tensors, ahead of their own ``name``. ``locals()`` names them after your
-        variables, and a Module after its parameters.
+        Names for the tensors, which are used in place of their own ``name``. Pass ``locals()`` to
+        use the names of your variables, or a Module to use the names of its parameters.
     gradient : array, optional
-        As in `Tensor.backward`, for a result of more than one number.
+        The gradient to start from, as in `Tensor.backward`. Give it if `loss` has several entries.
 
     Returns
     -------
@@ -70,7 +71,7 @@ def graph(
         # locals() also holds IPython's names for earlier outputs: _, __, _12.
         if isinstance(x, Tensor) and not re.fullmatch(r"_+\d*", str(name)):
             given.setdefault(id(x), name)
-    with np.errstate(all="ignore"):  # a NaN is something to show
+    with np.errstate(all="ignore"):  # the picture shows a NaN, so NumPy need not warn
         return Graph(*replay(loss, seed_of(loss, gradient), given))
 
 
@@ -82,11 +83,23 @@ class Graph:
         self._drawing = svg.draw(boxes)
 
     def stepped(self) -> SteppedGraph:
-        """Return the same picture with controls that walk through the backward pass."""
+        """Return the same picture with controls that walk through the backward pass.
+
+        Examples
+        --------
+        >>> from minigrad import viz
+        >>> x = mg.Tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True, name="x")
+        >>> print(viz.graph(x.mean(axis=1)[0]).stepped())  # doctest: +ELLIPSIS
+        The forward pass is done. The backward pass starts from loss.grad = 1.
+        Back through loss = t1[0], with loss.grad = 1
+          t1.grad[0] += loss.grad    passes on [1 0]
+        Back through t1 = mean(x, axis=1), with t1.grad = [1 0]
+          x.grad += np.broadcast_to(t1.grad.reshape((2, 1)) / 2, x.shape)    passes on ...
+        """
         return SteppedGraph(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the picture as ``.svg``, or the stepped one as an ``.html`` page."""
+        """Write the picture to `path`: still as ``.svg``, or with controls as ``.html``."""
         files.save(path, {".svg": self._drawing.svg.encode(), ".html": self.stepped()._page()})
 
     def _repr_svg_(self) -> str:
@@ -103,14 +116,14 @@ class SteppedGraph:
         self._still = still
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an ``.html`` page that needs no other file and no network."""
+        """Write an ``.html`` page to `path`. It needs no other file and no network."""
         files.save(path, {".html": self._page()})
 
     def _page(self) -> bytes:
         return files.page("The backward pass, step by step", self._repr_html_())
 
     def _repr_html_(self) -> str:
-        """Return a custom element, so that any number can share a page with no ids to clash."""
+        """Return a custom HTML element. It uses no ids, so a page can hold many of these graphs."""
         still, folder = self._still, resources.files("minigrad.viz")
         content = {
             "frame": (folder / "stepper.html").read_text("utf-8"),

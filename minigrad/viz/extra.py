@@ -1,4 +1,4 @@
-"""The packages of the ``viz`` extra, imported only once a picture is asked for."""
+"""The packages of the ``viz`` extra, which are imported only when a picture needs them."""
 
 import importlib
 from types import ModuleType

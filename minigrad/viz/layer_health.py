@@ -1,4 +1,4 @@
-"""`health`: four vital signs for each layer of a network, measured on one batch."""
+"""`health`: four measurements for each layer of a network, taken on one batch."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ MAX_ROWS = 100
 
 @dataclass
 class Signs:
-    """One layer's figures. None marks one that does not apply, such as a ReLU's update."""
+    """One layer's measurements. None means that one does not apply, such as a ReLU's update."""
 
     name: str
-    percentiles: np.ndarray  # 1, 25, 50, 75 and 99, of its output
-    output_gradient: float | None  # root mean square, as is the next
-    weight_gradient: float | None
-    dead: float  # the share of its units
+    percentiles: np.ndarray  # the percentiles 1, 25, 50, 75 and 99 of its output
+    output_gradient: float | None  # the root mean square
+    weight_gradient: float | None  # the root mean square
+    dead: float  # the fraction of its units that are dead
     update: float | None  # ‖Δw‖ / ‖w‖
 
 
@@ -46,21 +46,24 @@ def health(
 ) -> list[Axes]:
     """Plot each layer's activations, gradients, dead units and update, and return the axes.
 
-    One training step is rehearsed on copies. The model, its gradients, the optimizer and the
-    random generator stay as they were, so a run goes the same way with or without this call.
+    This takes one training step on copies of the model and the optimizer. The model, its gradients,
+    the optimizer and the random generator are not changed, so this call does not affect training.
 
-    A unit is *dead* if, over the whole batch, its output is always 0 or its gradient is. The
-    update is ``‖Δw‖ / ‖w‖`` for the step that `optimizer` would take next.
+    A unit is *dead* if, over the whole batch, its output is always 0 or its gradient is always 0.
+    The update is ``‖Δw‖ / ‖w‖`` for the step that `optimizer` would take next.
 
     Parameters
     ----------
     model : Module
-    x, y : a batch of inputs, and their targets
+        The network to examine. Each call of a layer gets one row.
+    x, y : array or Tensor
+        A batch of inputs, and their targets.
     optimizer : optional
-        Without one there is no update to show, and there are three panels instead of four.
+        The optimizer that trains `model`. Without it, the panel for the update is left out.
     loss : function, optional
-        ``loss(model(x), y)``. The default is `nn.cross_entropy`.
+        It is called as ``loss(model(x), y)``. The default is `nn.cross_entropy`.
     axes : matplotlib axes, one for each panel, optional
+        Where to draw. By default, a new figure is made.
 
     Examples
     --------
@@ -87,6 +90,7 @@ def health(
 
 
 def measure(model: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) -> list[Signs]:
+    """Return the measurements of each layer. The arguments are those of `health`."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"health examines an nn.Module, not {type(model).__name__}")
     if optimizer is not None and not hasattr(optimizer, "step"):
@@ -94,7 +98,7 @@ def measure(model: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) -> list
     generator = random.generator.bit_generator
     state = generator.state
     try:
-        with recording(True), np.errstate(all="ignore"):  # a NaN is something to show
+        with recording(True), np.errstate(all="ignore"):  # the picture shows a NaN itself
             return _rehearse(model, x, y, optimizer, loss)
     finally:
         generator.state = state
@@ -109,7 +113,7 @@ def _rehearse(original: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) ->
             f"the model's layers gave {len(calls)} Tensors, and the picture holds 1 to {MAX_ROWS}: "
             "examine a part of the model, or a shorter sequence"
         )
-    # A penalty inside `loss` names the original's weights, so each weight has two gradients.
+    # A penalty inside `loss` uses the original weights and not their copies, so add both gradients.
     twins = zip(model.parameters(), original.parameters(), strict=True)
     pairs = [(w, twin) for w, twin in twins if w.requires_grad]
     outputs = [out for _, _, out in calls if out.requires_grad]
@@ -129,7 +133,8 @@ def _rehearse(original: nn.Module, x: Any, y: Any, optimizer: Any, loss: Any) ->
 
     signs, unit_axis = [], 1
     for name, layer, out in calls:
-        # Convolutions keep their units on axis 1, and dense layers on the last. Others follow suit.
+        # A convolution has its units on axis 1, and a dense layer on the last axis. A layer without
+        # weights has them on the same axis as the layer before it.
         if isinstance(weight := getattr(layer, "weight", None), Tensor):
             unit_axis = 1 if weight.ndim > 2 or hasattr(layer, "running_mean") else -1
         a = numbers(out, "activations")
@@ -158,7 +163,7 @@ def _copies(model: nn.Module, optimizer: Any) -> tuple[nn.Module, Any]:
     while held:
         item = held.pop()
         if isinstance(item, Tensor) and not item.is_leaf:
-            # The reshape keeps it a computed tensor: a Module takes a leaf for a parameter.
+            # The reshape keeps it a computed tensor: a Module would count a leaf as a parameter.
             memo[id(item)] = item.detach().reshape(item.shape)
         elif isinstance(item, dict | list | tuple) and id(item) not in seen:
             seen.add(id(item))
@@ -189,7 +194,7 @@ def _children(module: nn.Module) -> list[nn.Module]:
 
 
 def _weights(layer: nn.Module) -> list[Tensor]:
-    """Return a layer's `weight`, or if it has none of that name, the parameters it holds itself."""
+    """Return a layer's `weight`. If it has none, return the parameters that it holds directly."""
     if isinstance(weight := getattr(layer, "weight", None), Tensor) and weight.is_leaf:
         return [weight]
     inner = {w for child in _children(layer) for w in child.parameters()}
@@ -247,7 +252,7 @@ def _updates(ax: Axes, layers: list[Signs]) -> None:
 
 
 def _dots(ax: Axes, values: list[Any], colour: str, marker: str, what: str, side: int = 0) -> Any:
-    """Plot a dot in each row. What a logarithmic scale cannot show is written out."""
+    """Plot a dot in each row. Write 0, NaN and infinity as text, which a log scale cannot show."""
     shown = {row: v for row, v in enumerate(values) if v is not None and 0 < v < np.inf}
     for row, value in enumerate(values):
         if value is not None and row not in shown:
@@ -256,7 +261,7 @@ def _dots(ax: Axes, values: list[Any], colour: str, marker: str, what: str, side
 
 
 def _decades(ax: Axes, values: list[Any]) -> None:
-    """Use a logarithmic scale of whole decades, so that a small spread looks small."""
+    """Use a logarithmic scale between whole powers of ten, so that small differences look small."""
     powers = np.log10([v for v in values if v is not None and 0 < v < np.inf] or [1])
     ax.set_xlim(10 ** np.floor(powers.min() - 0.2), 10 ** np.ceil(powers.max() + 0.2))
     ax.set_xscale("log")

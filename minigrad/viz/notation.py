@@ -15,16 +15,18 @@ _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": 
 
 
 def is_number(x: object) -> bool:
+    """Tell whether `x` is a single number that is neither an array nor a Tensor."""
     return isinstance(x, int | float | np.generic)
 
 
 def one_line(text: str, width: int) -> str:
+    """Put `text` on one line, and cut it to at most `width` characters."""
     text = "".join(c if c.isprintable() else " " for c in text)
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def summary(x: Value) -> str:
-    """Write out up to six numbers, and give the range of more."""
+    """Write out the entries of `x` if it has at most six. Otherwise give their range."""
     array = plain(x)
     if array.size == 0:
         return "empty"
@@ -50,7 +52,7 @@ def _nested(values: Any, digits: int) -> str:
 
 
 def definition(tensor: Any, names: dict[int, str]) -> str:
-    """Say how a tensor was computed: ``h = tanh(z)``."""
+    """Say how `tensor` was computed, as in ``h = tanh(z)``. `names` holds each name by id."""
     node = node_of(tensor)
     inputs = [argument(x, names) for x in node.inputs]
     if node.op.name in _INFIX and len(inputs) == 2:
@@ -58,7 +60,11 @@ def definition(tensor: Any, names: dict[int, str]) -> str:
     elif node.op.name == "negative":
         formula = f"-{inputs[0]}"
     elif node.op in (indexing.getitem, indexing.gather):
-        formula = f"{inputs[0]}[{index(tensor, names)}]"
+        formula = f"{inputs[0]}[{index(tensor, node.static['index'], names)}]"
+    elif node.op is indexing.scatter:
+        places = zip(inputs, node.static["indices"], strict=False)
+        parts = ", ".join(f"{x} at [{index(tensor, at, names)}]" for x, at in places)
+        formula = f"scatter({parts}, shape={node.static['shape']})"
     else:
         options = [
             f"{k}={static(v)}" for k, v in node.static.items() if v is not None and v is not False
@@ -67,22 +73,24 @@ def definition(tensor: Any, names: dict[int, str]) -> str:
     return f"{names[id(tensor)]} = {one_line(formula, 120)}"
 
 
-def index(tensor: Any, names: dict[int, str]) -> str:
-    """Write what stands between the brackets, for a tensor that came from indexing."""
+def index(tensor: Any, parts: indexing.Index, names: dict[int, str]) -> str:
+    """Write the `parts` of an index that the op of `tensor` used, without the brackets."""
     node = node_of(tensor)
     return ", ".join(
         argument(node.inputs[p.position], names) if isinstance(p, indexing.Input) else static(p)
-        for p in node.static["index"]
+        for p in parts
     )
 
 
 def argument(x: Value, names: dict[int, str]) -> str:
+    """Write an op's input `x`: a number as it is, and anything else by its name in `names`."""
     if not is_number(x):
         return names[id(x)]
     return f"({summary(x)})" if x < 0 else summary(x)  # -2 ** x is not (-2) ** x
 
 
 def static(value: Any) -> str:
+    """Write the `value` of a static argument, such as an axis, a slice or a type."""
     if isinstance(value, slice):
         start, stop = ("" if end is None else end for end in (value.start, value.stop))
         return f"{start}:{stop}" + ("" if value.step is None else f":{value.step}")

@@ -1,4 +1,4 @@
-"""Optimizers set off from one point of a surface, and their paths are drawn side by side."""
+"""`race`: start several optimizers at the same point of a surface, and draw their paths."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ if TYPE_CHECKING:
 
 Surface = Callable[[Value, Value], Value]
 
-#: A run has diverged once its loss is this many times the size that it started with.
+#: A run has diverged when its loss is this many times as large as at the start.
 DIVERGED = 1e12
 
 
 class Run(NamedTuple):
+    """What one optimizer did."""
+
     label: str
     path: np.ndarray  # the start, and the point after each step
     losses: np.ndarray  # the loss at each of those
@@ -47,22 +49,24 @@ def race(
     Parameters
     ----------
     f : function
-        ``f(x, y)``, working entry by entry on Tensors: `valley`, `rosenbrock`, `beale`, `saddle`
-        or your own.
+        The function ``f(x, y)`` to minimise: `valley`, `rosenbrock`, `beale`, `saddle` or your own.
+        It must work entry by entry on Tensors.
     optimizers : {name: function}
         Each function builds an optimizer from a list of parameters.
     start : (x, y)
-        The four surfaces above have a default.
+        The point where every optimizer starts. The four functions above have a default.
     steps : int
-        A run that diverges stops early, and the legend says when.
+        How many steps to take. A run that diverges stops early, and the legend says when.
     limits : ((left, right), (bottom, top)), optional
         The part of the plane to show.
     animate : bool
+        Whether to return an animation in place of a still picture.
     axes : two matplotlib axes, optional
+        Where to draw the paths and the loss curves. By default, a new figure is made.
 
     Returns
     -------
-    The two axes; or with `animate`, an animation that plays in a notebook and has ``save(path)``.
+    The two axes. With `animate`, an animation that plays in a notebook and has ``save(path)``.
 
     Examples
     --------
@@ -86,7 +90,7 @@ def race(
     if start.shape != (2,) or not np.isfinite(start).all():
         raise ValueError(f"start must be two finite numbers, (x, y), not {start.tolist()}")
 
-    with np.errstate(all="ignore"), recording(True):  # divergence is a result here, not a fault
+    with np.errstate(all="ignore"), recording(True):  # a run is allowed to diverge here
         runs = [_run(f, name, build, start, steps) for name, build in optimizers.items()]
         if limits is None and setting and _inside(start, np.array(setting.limits)):
             limits = setting.limits
@@ -135,7 +139,7 @@ def _inside(point: np.ndarray, limits: np.ndarray) -> bool:
 
 
 def _around(runs: list[Run]) -> np.ndarray:
-    """Frame the points that are no worse than the start, so that a runaway hides nothing."""
+    """Choose limits around the points no worse than the start. A diverging run is cut off."""
     points = np.concatenate([run.path[run.losses <= run.losses[0]] for run in runs])
     margin = 0.25 * np.ptp(points, axis=0).max() or 1
     return np.column_stack([points.min(axis=0) - margin, points.max(axis=0) + margin])
@@ -159,7 +163,7 @@ def _survey(f: Surface, limits: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def _draw_surface(ax: Axes, x: Any, y: Any, z: Any, start: Any, minima: list[Any]) -> None:
-    # Levels by share of the area, not evenly by height: a steep wall would take all of those.
+    # Space the contours by area. With equal steps in height, all would lie on the steepest wall.
     finite = z[np.isfinite(z)]
     levels = np.unique(np.quantile(finite if finite.size else 0, np.linspace(0, 1, 13) ** 2))
     if len(levels) > 2:
@@ -168,7 +172,7 @@ def _draw_surface(ax: Axes, x: Any, y: Any, z: Any, start: Any, minima: list[Any
         ax.contour(x, y, z, levels[1:-1], colors="0.7", linewidths=0.5, linestyles="solid")
     look: dict[str, Any] = {"color": "white", "markeredgecolor": "black"}
     marks = {"start": ax.plot(*start, "o", markersize=7, zorder=4, **look)[0]}
-    if minima:  # beneath the paths, so that one which arrives can be seen to
+    if minima:  # drawn under the paths, so that it does not hide a path that reaches it
         marks["minimum"] = ax.plot(*np.transpose(minima), "*", markersize=17, **look)[0]
     marks["darker is higher"] = ax.plot([], [], "s", color="0.86", markersize=14)[0]
     style.legend_below(ax, list(marks.values()), marks, ncols=3, handlelength=1, markerscale=0.75)
@@ -178,17 +182,17 @@ def _draw_surface(ax: Axes, x: Any, y: Any, z: Any, start: Any, minima: list[Any
 def _draw_runs(
     plane: Axes, curves: Axes, runs: list[Run], steps: int
 ) -> tuple[Callable[[int], None], list[Any]]:
-    """Draw the runs. Return a function that winds them to any step, and the artists it changes."""
+    """Draw the runs. Return a function that shows them up to a step, and the lines it changes."""
     trails, lines = [], []
     for i, run in enumerate(runs):
         marker = style.MARKERS[(i + 1) % len(style.MARKERS)]  # the circle marks the start
         look = style.line_style(i)
         look.update(marker=marker, markevery=[-1], markeredgecolor="white", markersize=7)
-        alpha = 1 if len(run.path) > steps else 0.3  # a runaway scribbles over all the others
+        alpha = 1 if len(run.path) > steps else 0.3  # a diverging path would hide the others
         trails += plane.plot(*run.path.T, label=run.label, alpha=alpha, **look)
         lines += curves.plot(run.losses, label=run.label, **look)
 
-    # The scale leaves out a runaway's heights, and depths that are only rounding error.
+    # The scale leaves out the huge losses of a diverging run, and tiny ones that are only rounding.
     losses, first = np.concatenate([run.losses for run in runs]), runs[0].losses[0]
     if losses.min() >= 0 and first > 0:
         curves.set_yscale("log")

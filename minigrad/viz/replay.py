@@ -1,4 +1,4 @@
-"""A backward pass, observed one op at a time and written down as text, ready to be drawn."""
+"""Watch a backward pass one op at a time, and write it down as the text for a picture."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from minigrad.observers import Proceed, observing_only
 from minigrad.viz import notation, vjp_text
 from minigrad.viz.arrays import plain
 
-#: Past these, a drawing cannot be read, and Graphviz can take minutes to lay it out.
+#: Above these limits, a drawing cannot be read, and Graphviz can take minutes to lay it out.
 MAX_OPS, MAX_INPUTS = 100, 300
 
 
@@ -26,8 +26,8 @@ class Box:
     kind: str  # "computed", "leaf", or "constant" where no gradient flows
     shape: tuple[int, ...]
     value: str
-    inputs: list[int]  # boxes are known by their place in the list
-    gradients: dict[int, str] = field(default_factory=dict)  # its total, by the step that set it
+    inputs: list[int]  # the positions of its inputs in the list of boxes
+    gradients: dict[int, str] = field(default_factory=dict)  # its total after each step
 
 
 @dataclass
@@ -42,13 +42,15 @@ class Share:
 
 @dataclass
 class Step:
+    """The backward pass through one op."""
+
     box: int
     heading: str
     shares: list[Share]
 
 
 def replay(root: Tensor, seed: Value, names: dict[int, str]) -> tuple[list[Box], list[Step]]:
-    """Run a backward pass, and keep each step. `names` are by the id of their tensor."""
+    """Run backward from `root` and its gradient `seed`. `names` holds tensors' names by id."""
     order = history(root)
     uses = sum(len(node_of(tensor).inputs) for tensor in order)
     if len(order) > MAX_OPS or uses > MAX_INPUTS:
@@ -57,7 +59,7 @@ def replay(root: Tensor, seed: Value, names: dict[int, str]) -> tuple[list[Box],
             f"{MAX_OPS} ops with {MAX_INPUTS}. Draw one layer or a few time steps: detach() a "
             "tensor to cut off all that came before it."
         )
-    # Oldest first, each once. A Python number gets no box: it is written into its op's title.
+    # List each value once, oldest first. A Python number gets no box, and goes in its op's title.
     met = (x for tensor in reversed(order) for x in (*node_of(tensor).inputs, tensor))
     values = list({id(x): x for x in (*met, root) if not notation.is_number(x)}.values())
     place = {id(x): i for i, x in enumerate(values)}
@@ -68,7 +70,7 @@ def replay(root: Tensor, seed: Value, names: dict[int, str]) -> tuple[list[Box],
     name = names[id(root)]
     heading = f"The forward pass is done. The backward pass starts from {name}.grad = {start}."
     scribe = _Scribe(names, place, boxes, [Step(place[id(root)], heading, [])])
-    with observing_only(scribe):  # to `explain`, a NaN is an error; here it is something to show
+    with observing_only(scribe):  # hide it from `explain`, which would raise an error for a NaN
         backpropagate(root, seed)
     return boxes, scribe.steps
 
@@ -81,7 +83,7 @@ class _Scribe:
     place: dict[int, int]
     boxes: list[Box]
     steps: list[Step]
-    totals: dict[int, Value] = field(default_factory=dict)  # of the shares so far, by box
+    totals: dict[int, Value] = field(default_factory=dict)  # each box's gradient so far
 
     def on_vjp(self, proceed: Proceed, tensor: Tensor, g: Value, *options: Any) -> Any:
         results = proceed(tensor, g, *options)
@@ -114,7 +116,7 @@ def _kind(x: Value) -> str:
 
 
 def _name_all(values: list[Value], root: Tensor, given: dict[int, str]) -> dict[int, str]:
-    """Give each value a name of its own. The nameless become t1, t2, ..., w1, ... and c1, ..."""
+    """Give each value a unique name. The defaults are t1 (computed), w1 (leaf), c1 (constant)."""
     names: dict[int, str] = {}
     for x in values:
         wish = given.get(id(x)) or getattr(x, "name", None) or ("loss" if x is root else None)

@@ -1,5 +1,5 @@
-// The controls of a stepped graph. Every graph carries this script, and the first to run it
-// defines the element for all. A shadow root keeps the page's styles and MathJax out.
+// The controls of a stepped graph. Every graph includes this script, and the first copy to run
+// defines the element. A shadow root stops the page's styles and MathJax from changing the graph.
 customElements.get("minigrad-steps") || customElements.define("minigrad-steps", class extends HTMLElement {
   connectedCallback() {
     if (this.shadowRoot) return; // JupyterLab detaches and reattaches outputs as they scroll
@@ -13,7 +13,7 @@ customElements.get("minigrad-steps") || customElements.define("minigrad-steps", 
 
     const picture = one(".picture"), slider = one("input"), last = steps.length - 1;
     picture.innerHTML = svg;
-    one("svg").style.minWidth = `${0.85 * width}px`; // any smaller could not be read
+    one("svg").style.minWidth = `${0.85 * width}px`; // smaller text could not be read
     slider.max = last;
     for (const step of steps) {
       const caption = add(one(".captions"), "div");
@@ -56,7 +56,7 @@ customElements.get("minigrad-steps") || customElements.define("minigrad-steps", 
       follow();
     };
 
-    // Scroll the picture, never the page, to the boxes at work: all if they fit, else the active one.
+    // Scroll the picture (not the page) to this step's boxes, or to the active one if not all fit.
     const follow = () => {
       const view = picture.getBoundingClientRect(), active = one(".active").getBoundingClientRect();
       const boxes = all(".active, .changed").map((box) => box.getBoundingClientRect());

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness. Its
-# yellow is left out, being too faint for a line. Dashes and markers repeat what the colour says.
+# yellow is left out, because it is too faint for a line. Lines also differ in dashes and markers.
 BLUE, VERMILION, GREEN, PINK, ORANGE, SKY = (
     "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9",
 )  # fmt: skip
@@ -26,12 +26,12 @@ MARKERS = "os^DvPX*<>"
 def line_style(i: int) -> dict[str, Any]:
     """Style the `i`-th line. Seven colours and five dashes give 35 lines before one repeats."""
     dashes = DASHES[i % len(DASHES)]
-    width = 2.3 if dashes is DOTS else 1.5  # dots put down half the ink
+    width = 2.3 if dashes is DOTS else 1.5  # a dotted line looks fainter, so make it wider
     return {"color": COLOURS[i % len(COLOURS)], "linestyle": dashes, "linewidth": width}
 
 
 def panels(given: Any, count: int, size: tuple[float, float]) -> list[Axes]:
-    """Return the caller's axes, or `count` new ones side by side in a figure of `size` inches."""
+    """Return the `given` axes, or `count` new ones side by side in a figure of `size` inches."""
     plt = require("matplotlib.pyplot")
     if given is None:
         return list(plt.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0])
@@ -45,13 +45,14 @@ def panels(given: Any, count: int, size: tuple[float, float]) -> list[Axes]:
 
 
 def tidy(ax: Axes, grid: Any = "both") -> None:
+    """Remove the top and right borders of `ax`, and draw faint grid lines for the axis `grid`."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis=grid, alpha=0.3, linewidth=0.6)
     ax.set_axisbelow(True)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Iterable[object], **options: Any) -> None:
-    """Add a legend that shows names as typed. matplotlib would hide `_a` and typeset `$a$`."""
+    """Add a legend with `names` exactly as typed. matplotlib would hide `_a` and typeset `$a$`."""
     box = ax.legend(handles, ["?"] * len(handles), **{"handlelength": 2.8, **options})
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=str(name), parse_math=False)

@@ -11,7 +11,7 @@ Point = tuple[float, float]
 
 
 class Setting(NamedTuple):
-    """How `race` stages a surface unless it is told otherwise."""
+    """The title, starting point and limits that `race` uses for a surface by default."""
 
     title: str
     start: Point
@@ -20,25 +20,35 @@ class Setting(NamedTuple):
 
 
 def valley(x: Value, y: Value) -> Value:
-    """Return (x² + 25y²) / 2, a bowl 25 times as curved across as along. It is 0 at (0, 0).
+    """Return (x² + 25y²) / 2, a bowl that curves 25 times as much in `y` as in `x`.
 
-    Gradient descent diverges at a rate above 2/25, and at any rate below that it crawls along x.
+    Its minimum is 0, at (0, 0). Gradient descent diverges at a rate above 2/25. At any lower rate,
+    it moves only slowly along x.
     """
     return (x**2 + 25 * y**2) / 2
 
 
 def rosenbrock(x: Value, y: Value) -> Value:
-    """Return (1 - x)² + 100(y - x²)², a narrow valley that bends. It is 0 at (1, 1)."""
+    """Return (1 - x)² + 100(y - x²)², a narrow valley that bends.
+
+    Its minimum is 0, where `x` is 1 and `y` is 1.
+    """
     return (1 - x) ** 2 + 100 * (y - x**2) ** 2
 
 
 def beale(x: Value, y: Value) -> Value:
-    """Return Beale's function, a flat plain between steep walls. It is 0 at (3, 0.5)."""
+    """Return Beale's function, which has a wide flat region between steep walls.
+
+    Its minimum is 0, where `x` is 3 and `y` is 0.5.
+    """
     return (1.5 - x + x * y) ** 2 + (2.25 - x + x * y**2) ** 2 + (2.625 - x + x * y**3) ** 2
 
 
 def saddle(x: Value, y: Value) -> Value:
-    """Return x² + (y² - 1)². The gradient vanishes at the saddle (0, 0). It is 0 at (0, ±1)."""
+    """Return x² + (y² - 1)², which has a saddle point at (0, 0), where the gradient is 0.
+
+    Its minimum is 0, where `x` is 0 and `y` is 1 or -1.
+    """
     return x**2 + (y**2 - 1) ** 2
 
 

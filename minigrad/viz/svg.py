@@ -1,4 +1,4 @@
-"""Boxes and arrows as SVG. Graphviz decides where they go; the text never passes through it."""
+"""Draw boxes and arrows as SVG. Graphviz only decides where they go, and never sees their text."""
 
 from __future__ import annotations
 
@@ -28,21 +28,21 @@ class Drawing(NamedTuple):
 
 
 def draw(boxes: list[Box]) -> Drawing:
-    """Draw the graph with its inputs at the top, and every gradient complete."""
+    """Draw the graph of `boxes` with its inputs at the top, and with the final gradients."""
     options = {"ranksep": 0.36, "nodesep": 0.25}
-    if len(boxes) > 40:  # or Graphviz spends many seconds polishing an unrolled loop
+    if len(boxes) > 40:  # otherwise Graphviz spends many seconds improving the layout
         options.update(nslimit=1, mclimit=0.1)
     layout = require("pygraphviz").AGraph(directed=True, **options)
     layout.node_attr.update(shape="box", fixedsize=True, label="")
     layout.edge_attr.update(dir="none")
     sizes = [_size(box) for box in boxes]
     for i, (box, size) in enumerate(zip(boxes, sizes, strict=True)):
-        layout.add_node(i, width=size.real / 72, height=size.imag / 72)  # Graphviz counts inches
+        layout.add_node(i, width=size.real / 72, height=size.imag / 72)  # Graphviz uses inches
         layout.add_edges_from((source, i) for source in box.inputs)
     layout.layout("dot")
     left, bottom, right, top = map(float, layout.graph_attr["bb"].split(","))
 
-    def point(text: str) -> complex:  # complex numbers make short work of plane geometry
+    def point(text: str) -> complex:  # a point is x + iy, so that points can be added
         x, y = map(float, text.split(","))
         return complex(x - left + MARGIN, top - y + MARGIN)  # in SVG, y grows downwards
 
@@ -101,7 +101,7 @@ def _box(i: int, box: Box, corner: complex, size: complex) -> str:
 
 
 def _arrow(source: str, target: str, curve: list[complex]) -> str:
-    """Draw an arrow, with a hidden head at its tail for the step that sends a gradient back."""
+    """Draw an arrow. A second, hidden head is shown when a gradient flows back along it."""
     path = f"M{_xy(curve[0])} C" + " ".join(map(_xy, curve[1:]))
     return (
         f'<g class="arrow" data-from="{source}" data-to="{target}" fill="#777">'

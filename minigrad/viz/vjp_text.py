@@ -1,7 +1,7 @@
 """A vjp as a formula in the graph's own names: ``w.grad += z.grad * x``.
 
-The text is read from the vjp's source code, so the picture cannot disagree with what ran, and an
-op of the student's own is explained like any other.
+The text is read from the vjp's source code. So the picture shows what really ran, and a student's
+own op is explained in the same way as a built-in one.
 """
 
 from __future__ import annotations
@@ -12,20 +12,30 @@ import functools
 import inspect
 import textwrap
 import types
+from collections.abc import Callable
 from typing import Any
 
-from minigrad.autograd import indexing
+from minigrad.autograd import indexing, reductions
 from minigrad.autograd.graph import node_of
 from minigrad.autograd.op import Value, array_of
 from minigrad.viz import notation
 
+_HELPERS = {"count": reductions.count, "kept": reductions.kept, "widened": reductions.widened}
+
 
 def describe(tensor: Any, g: Value, i: int, names: dict[int, str]) -> tuple[str, str]:
-    """Return the formula for input `i`, and the vjp's code if it is more than a lambda."""
+    """Return the formula by which input `i` of `tensor` gets its share of the gradient `g`.
+
+    The second result is the vjp's code, or "" for a lambda. `names` holds each value's name by id.
+    """
     node, name = node_of(tensor), names[id(tensor)]
-    if node.op in (indexing.getitem, indexing.gather):  # their vjps give `Patches`, which say this
-        indexed, index = names[id(node.inputs[0])], notation.index(tensor, names)
-        return f"{indexed}.grad[{notation.one_line(index, 120)}] += {name}.grad", ""
+    # The vjps of indexing go through helpers, so their formulas are written out here.
+    if node.op in (indexing.getitem, indexing.gather):
+        index = notation.one_line(notation.index(tensor, node.static["index"], names), 120)
+        return f"{names[id(node.inputs[0])]}.grad[{index}] += {name}.grad", ""
+    if node.op is indexing.scatter:
+        index = notation.one_line(notation.index(tensor, node.static["indices"][i], names), 120)
+        return f"{names[id(node.inputs[i])]}.grad += {name}.grad[{index}]", ""
     vjp = node.op.vjps[0 if node.op.variadic else i]
     arguments = [f"{name}.grad", name, *(notation.argument(x, names) for x in node.inputs)]
     static = {key: notation.static(value) for key, value in node.static.items()}
@@ -49,7 +59,7 @@ def describe(tensor: Any, g: Value, i: int, names: dict[int, str]) -> tuple[str,
 
 @functools.lru_cache(maxsize=256)
 def _read(vjp: types.FunctionType) -> tuple[list[ast.stmt], str]:
-    """Return a function's statements, and its text unless it is a lambda."""
+    """Return the statements of `vjp`, and also its text if it is not a lambda."""
     code = vjp.__code__
     try:
         if code.co_name != "<lambda>":
@@ -57,9 +67,9 @@ def _read(vjp: types.FunctionType) -> tuple[list[ast.stmt], str]:
             definition: Any = ast.parse(source).body[0]
             return definition.body[ast.get_docstring(definition) is not None :], source
         tree = ast.parse("".join(inspect.findsource(code)[0]))
-    except (OSError, SyntaxError):  # typed at a prompt that keeps no source
+    except (OSError, SyntaxError):  # it was typed into a console that does not keep the source
         return [], ""
-    # Several lambdas can share a line. Ours is the innermost whose body holds its instructions.
+    # A line can hold several lambdas. We want the innermost that contains all our instructions.
     spots = {(line, column) for line, _, column, end in code.co_positions() if end}
     for node in reversed(list(ast.walk(tree))):
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
@@ -73,14 +83,17 @@ def _read(vjp: types.FunctionType) -> tuple[list[ast.stmt], str]:
 def _follow(
     statements: list[ast.stmt], spelling: dict[str, ast.expr], scope: dict[str, Any]
 ) -> ast.expr | None:
-    """Take the branches that the vjp takes, and write what it returns as one expression.
+    """Follow the same branches as the vjp did, and write what it returns as one expression.
 
-    `spelling` says how to write each variable and `scope` holds its value. A vjp with more in it
-    than assignments, ifs and returns gives None.
+    `spelling` says how to write each variable, and `scope` holds its value. The result is None if
+    `statements` holds anything other than assignments, ifs and returns.
     """
 
     def value(expression: ast.expr) -> Any:
         return eval(compile(ast.Expression(expression), "<vjp>", "eval"), scope)
+
+    def written(expression: ast.expr) -> ast.expr:
+        return _Respell(spelling).visit(_Simplify(value).visit(copy.deepcopy(expression)))
 
     pending = list(statements)
     while pending:
@@ -88,18 +101,39 @@ def _follow(
             case ast.Return(ast.IfExp(test, then, otherwise)):
                 pending = [ast.Return(then if value(test) else otherwise)]
             case ast.Return(ast.expr() as result):
-                return _Respell(spelling).visit(copy.deepcopy(result))
+                return written(result)
             case ast.If(test, then_block, otherwise_block):
                 pending[:0] = then_block if value(test) else otherwise_block
             case ast.Assign([ast.Name(variable)], right):
-                scope[variable] = value(right)
-                spelling[variable] = _Respell(spelling).visit(copy.deepcopy(right))
+                scope[variable], spelling[variable] = value(right), written(right)
             case _:
                 break
     return None
 
 
+class _Simplify(ast.NodeTransformer):
+    """Replaces the library's helper functions by what they do for this op's values."""
+
+    def __init__(self, value: Callable[[ast.expr], Any]) -> None:
+        self.value = value
+
+    def visit_Call(self, call: ast.Call) -> ast.AST:
+        call.keywords = [k for k in call.keywords if k.arg != "like"]  # it only picks the device
+        helper = _HELPERS.get(getattr(call.func, "id", ""))
+        if helper is None or self.value(call.func) is not helper:
+            return self.generic_visit(call)
+        if helper is reductions.count:
+            return ast.Constant(self.value(call))
+        shape, shape_before = self.value(call).shape, self.value(call.args[0]).shape
+        x = self.visit(call.args[0])
+        if shape == shape_before:
+            return x
+        return ast.Call(ast.Attribute(x, "reshape", ast.Load()), [ast.Constant(shape)], [])
+
+
 class _Respell(ast.NodeTransformer):
+    """Replaces each variable by its text in `spelling`."""
+
     def __init__(self, spelling: dict[str, ast.expr]) -> None:
         self.spelling = spelling
 
