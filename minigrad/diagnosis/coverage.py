@@ -74,11 +74,12 @@ def _why_not_stepped(ledger: Ledger, param: Param, entry: Entry, steps: int) -> 
 
 def _is_step_forgotten(ledger: Ledger, entry: Entry) -> bool:
     """Tell whether a parameter's optimizer should have stepped by now."""
-    if ledger.steps > ledger.steps_before_run:  # another one stepped. This one may rest on purpose
+    if ledger.last_step > entry.first_time:  # another one stepped, so this one may just be paused
         return entry.zeroed_by_optimizer and entry.erased_passes > 1
-    if ledger.gradient_was_read:  # the code may only want to measure gradients
+    if ledger.last_read > entry.first_time:  # the code may only want to measure gradients
         return False
     if entry.erased_passes:
         return True
     # Passes that add up may be the parts of one batch, and the step may come after this block.
-    return ledger.is_first_block and (entry.has_repeated or entry.passes >= PATIENCE)
+    all_in_this_block = entry.first_time > ledger.closed
+    return all_in_this_block and (entry.has_repeated or entry.passes >= PATIENCE)

@@ -42,7 +42,8 @@ class Entry:
     last_values: int | None = None  # the fingerprint of its data at the last
     last_gradient: int | None = None  # the fingerprint of its gradient after the last
     last_share: int | None = None  # the fingerprint of what the last added to its gradient
-    passes: int = 0  # how many there were
+    passes: int = 0  # how many there were in this run
+    first_time: int = 0  # when the first of those came
     erased_passes: int = 0  # how often their gradient was zeroed before any step used it
     has_repeated: bool = False  # one of them added exactly the same as the one before
     rounds_reached: int = 0  # in how many rounds they came. A round lasts from one step to the next
@@ -84,12 +85,11 @@ class Ledger:
         # that got a gradient but no step, or a step but no gradient.
         self.in_doubt: dict[Place, list[Param]] = {}
         self.runs: set[Run] = set()
-        self.is_first_block = True  # of its run
         self.steps = self.steps_before_run = 0
         self.opened = self.closed = tick()  # when the first block began, and the last one ended
-        self.last_backward = 0
+        self.last_backward = self.last_step = 0
         self.last_zeroing: tuple[int, Place] | None = None
-        self.gradient_was_read = False  # by the student's own code, in this run
+        self.last_read = 0  # when the student's own code last asked for a gradient
 
     def entry(self, leaf: Tensor) -> Entry:
         """Return the entry of `leaf`, and make one if it has none."""
@@ -111,10 +111,9 @@ class Ledger:
 
     def join(self, run: Run) -> None:
         """Note that a block of `run` begins."""
-        self.is_first_block = run not in self.runs
-        if self.is_first_block:
+        if run not in self.runs:
             self.runs.add(run)
-            self.steps_before_run, self.gradient_was_read = self.steps, False
+            self.steps_before_run = self.steps
             for entry in self.entries.values():
                 entry.start_run()
 

@@ -25,7 +25,9 @@ def note_backward(ledger: Ledger, gradients: dict[Tensor, Value], place: Place) 
     for leaf, g in gradients.items():
         entry, before = ledger.entry(leaf), fingerprint(leaf.param.grad)
         share, entry.last_values = fingerprint(g), fingerprint(leaf.data)
-        if entry.passes and entry.has_new_gradient:
+        if not entry.passes:
+            entry.first_time = ledger.last_backward
+        elif entry.has_new_gradient:
             entry.erased_passes += before is None
             entry.has_repeated |= share == entry.last_share
         entry.passes, entry.last_share = entry.passes + 1, share
@@ -117,7 +119,7 @@ def watch_step(
         _check(ledger, id(opt), watched, is_whole, place, reporter)
 
     step()
-    ledger.steps += 1
+    ledger.steps, ledger.last_step = ledger.steps + 1, tick()
     for entry, gradient in stepped:
         entry.stepped_at, entry.used_gradient = place, gradient
         entry.step_times[id(opt)] = tick()

@@ -39,6 +39,7 @@ from minigrad.nn import Module
 from minigrad.observers import Proceed
 from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.slots import Slot
+from minigrad.param import tick
 
 
 class Watcher:
@@ -167,7 +168,7 @@ class Watcher:
         results = proceed(y, xs, create_graph, **options)
         if not create_graph:
             derivatives.note_derivatives(results, derivatives.Taken(here(), self.ledger.steps))
-        self.ledger.gradient_was_read = True
+        self.ledger.last_read = tick()
         return results
 
     def on_backpropagate(
@@ -219,8 +220,7 @@ class Watcher:
     def on_read_grad(self, proceed: Proceed, tensor: Tensor) -> Any:
         if is_students_call() and tensor.is_leaf and tensor.requires_grad:
             entry = self.ledger.entry(tensor)
-            entry.is_input = self.ledger.gradient_was_read = True
-            entry.read_at = here()
+            entry.is_input, entry.read_at, self.ledger.last_read = True, here(), tick()
         return proceed(tensor)
 
     def on_read_data(self, proceed: Proceed, tensor: Tensor) -> Any:
