@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd import graph, shapes
+from minigrad.autograd import graph, leaks, shapes
 from minigrad.autograd.functional import grad
 from minigrad.autograd.op import as_array
 from minigrad.autograd.tensor import Tensor
@@ -69,7 +69,7 @@ def gradcheck(
     xs = [Tensor(inputs[i], requires_grad=True, dtype=np.float64) for i in checked]
     names = [f"input {i}" for i in checked]
     function: Callable[..., Tensor] = of_floats
-    with graph.recording(True):
+    with graph.recording(True), leaks.unwatched():  # a lost gradient fails the check itself
         for level in range(1, order + 1):
             for x, name in zip(xs, names, strict=True):
                 found, expected = _by_vjps(function, xs, x), _by_differences(function, xs, x, eps)

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from minigrad.autograd import leaks
 from minigrad.autograd.indexing import Patches
 from minigrad.autograd.op import Op, TensorBase, Value, read_only
 from minigrad.observers import announces
@@ -77,6 +78,8 @@ def backpropagate(
     """
     targets = set(targets)
     order = history(root, since=min(map(_made_at, targets)) if targets else 0)
+    if leaks.thread.leaks:
+        leaks.check(order, is_final=not create_graph)
     wanted = _leading_to(targets, order) if targets else None
     gradients = {root: gradient}
     for tensor in order:

@@ -6,6 +6,7 @@ Nothing here differentiates. Each line passes the work on to an op, or to the ar
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
@@ -15,7 +16,9 @@ from minigrad import devices
 from minigrad.autograd import (
     activations,
     elementwise,
+    graph,
     indexing,
+    leaks,
     numpy_protocols,
     products,
     reductions,
@@ -152,7 +155,13 @@ class Operators(TensorBase):
         """Do as `numpy` does, under the name that matplotlib asks for."""
         return self.numpy()
 
+    def _note_leak(self) -> None:
+        """The values are leaving the graph, and the caller may not know it. See `leaks`."""
+        if self._requires_grad and graph.mode.recording:
+            leaks.note(self, caller=sys._getframe(2))
+
     def __float__(self) -> float:
+        self._note_leak()
         return float(self.item())
 
     def __int__(self) -> int:
@@ -179,7 +188,14 @@ class Operators(TensorBase):
     # NumPy's protocols
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._note_leak()
         return np.array(devices.to_host(read_only(array_of(self))), dtype, copy=copy)
+
+    @property
+    def _mask(self) -> NoReturn:
+        """In ``masked_array * tensor``, NumPy reads `_mask` and `_data`, and never `__array__`."""
+        self._note_leak()
+        raise AttributeError("a Tensor has no mask")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)

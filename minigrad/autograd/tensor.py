@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.arguments import flag
-from minigrad.autograd import elementwise, graph, statics, tables
+from minigrad.autograd import elementwise, graph, leaks, statics, tables
 from minigrad.autograd.graph import Node
 from minigrad.autograd.op import (
     Op,
@@ -66,6 +66,8 @@ class Tensor(Operators):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
+        if isinstance(data, Tensor) and not requires_grad:
+            data._note_leak()
         data = array_of(data if dtype is None else tables.read_text(data, dtype))
         data = devices.to_device(data, devices.device_of(data))
         if dtype is None:
@@ -143,6 +145,7 @@ class Tensor(Operators):
             )
         for tensor, g in graph.backpropagate(self, seed_of(self, gradient)).items():
             add_gradient(tensor._param, g)
+        leaks.thread.last_loss = self._node and self._node.time  # so that float(loss) is no leak
 
     def retain_grad(self) -> None:
         """Make `backward` fill `grad` on this computed tensor, as it does on a leaf."""

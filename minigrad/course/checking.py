@@ -15,6 +15,7 @@ import numpy as np
 
 from minigrad import random
 from minigrad.autograd.graph import recording
+from minigrad.autograd.leaks import unwatched
 from minigrad.course.exercise import Exercise, Mistake
 
 #: What a trial came to: its results, or the error that stopped it.
@@ -133,7 +134,7 @@ def _attempt(exercise: Exercise, answer: Any, seed: int) -> Outcome:
     state = random.generator.bit_generator.state
     random.seed(seed)
     try:
-        with np.errstate(all="ignore"), recording(True):  # a NaN will show in the results
+        with np.errstate(all="ignore"), recording(True), unwatched():  # the results show it all
             results = exercise.trial(answer, np.random.default_rng(seed + 1))
             return {what: _numbers(what, value) for what, value in results.items()}
     except Exception as error:
