@@ -49,7 +49,7 @@ def check(ledger: Ledger, block: Place, steps_before: int, reporter: Reporter) -
             continue
         if entry.stepped_at and not entry.reached_at and not entry.by_hand and steps:
             kind, place = "unreached", entry.stepped_at
-        elif entry.reached_at and not entry.stepped_at:
+        elif entry.reached_at and entry.passes and not entry.stepped_at:
             kind, place = _why_not_stepped(ledger, param, entry, steps), entry.reached_at
         else:
             continue

@@ -26,6 +26,7 @@ def note_backward(ledger: Ledger, gradients: dict[Tensor, Value], place: Place) 
         entry, before = ledger.entry(leaf), fingerprint(leaf.param.grad)
         share, entry.last_values = fingerprint(g), fingerprint(leaf.data)
         if not entry.passes:
+            entry.reached_at, entry.first_values = place, entry.last_values
             entry.first_time = ledger.last_backward
         elif entry.has_new_gradient:
             entry.erased_passes += before is None
@@ -38,8 +39,6 @@ def note_backward(ledger: Ledger, gradients: dict[Tensor, Value], place: Place) 
             entry.is_stale = True
         entry.has_new_gradient |= share is not None
         entry.by_hand = False
-        if entry.reached_at is None:
-            entry.reached_at, entry.first_values = place, entry.last_values
         entry.rounds_reached += entry.last_round != ledger.steps
         entry.last_round = ledger.steps
 

@@ -280,3 +280,10 @@ def test_copy_of_a_layer_that_was_frozen_before_the_block_is_silent():
     model = copy.deepcopy(model)
     opt = optim.Adam(model.parameters())
     assert_silent(lambda: descend(opt, nn.cross_entropy(model(X), LABELS)))
+
+
+def test_later_block_does_not_repeat_a_warning_about_a_tensor_that_it_never_uses():
+    (w, opt), b = regression(), leaf(0.0)
+    with pytest.warns(mg.diagnosis.ExplainWarning, match="No optimizer"), mg.explain():
+        descend(opt, loss_of(w + b))
+    assert_silent(lambda: descend(opt, loss_of(w)))
