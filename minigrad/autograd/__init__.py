@@ -1,6 +1,7 @@
 """Reverse-mode differentiation in NumPy. Its public names are those of `minigrad` itself.
 
-Read `op`, then `elementwise`, then `tensor` and `graph`.
+Start with `op`, which says what an op is, and `elementwise`, which holds the simplest ones. Then
+read `tensor`, which records the graph, and `graph`, which walks it backwards.
 """
 
 __all__: list[str] = []

@@ -1,4 +1,4 @@
-"""The nonlinear functions that stand between a network's layers."""
+"""The nonlinear functions that are used between a network's layers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from minigrad.autograd.op import Value, as_floats, op
 
 @op(lambda g, out, x: np.where(x <= 0, 0, g))
 def relu(x: Value) -> Value:
-    """Return max(x, 0). Its slope at 0 is taken as 0."""
+    """Return max(`x`, 0). Its slope at 0 is taken as 0."""
     return np.maximum(x, 0)
 
 
@@ -25,7 +25,7 @@ def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
 
 @op(lambda g, out, x: g * out * (1 - out))
 def sigmoid(x: Value) -> Value:
-    """Return 1 / (1 + e⁻ˣ), without overflow at either end."""
+    """Return 1 / (1 + exp(-`x`)), without overflow for any input."""
     x = as_floats(x)
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
@@ -33,13 +33,13 @@ def sigmoid(x: Value) -> Value:
 
 @op(lambda g, out, x: g * sigmoid(x))
 def softplus(x: Value) -> Value:
-    """Return ln(1 + eˣ), a smooth relu, without overflow."""
+    """Return ln(1 + exp(`x`)), without overflow. It is a smooth version of relu."""
     x = as_floats(x)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def gelu(x: Value, approximate: str = "none") -> Value:
-    """Return x·Φ(x), where Φ is the standard normal distribution function.
+    """Return `x`·Φ(x), where Φ is the standard normal distribution function.
 
     With ``approximate="tanh"``, Φ is replaced by the formula of Hendrycks and Gimpel (2016).
     """
@@ -55,8 +55,8 @@ def gelu(x: Value, approximate: str = "none") -> Value:
 def normal_cdf(x: Value) -> Value:
     """Return Φ(x) = erfc(-x/√2) / 2.
 
-    NumPy has no erfc. For z ≥ 0, erfc(z)·exp(z²) is a gentle function of t = (2 - z) / (2 + z),
-    which a polynomial matches to the last digits.
+    NumPy has no erfc. For z ≥ 0, erfc(z)·exp(z²) changes slowly with t = (2 - z) / (2 + z), so a
+    polynomial in t matches it to the last digits.
     """
     z = np.minimum(np.abs(x) / math.sqrt(2), _ERFC_RANGE)
     t = (2 - z) / (2 + z)
@@ -67,7 +67,7 @@ def normal_cdf(x: Value) -> Value:
     return np.where(x > 0, 1 - tail, tail)
 
 
-_ERFC_RANGE = 26.0  # erfc(26) is 6e-296, near the end of float64
+_ERFC_RANGE = 26.0  # erfc(26) is 6e-296, near the smallest float64
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""`gradcheck`: hold the vjps against finite differences."""
+"""`gradcheck`: compare the vjps with finite differences."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ def gradcheck(
 ) -> bool:
     """Check the derivatives of `f` against central differences, (f(x + ε) - f(x - ε)) / 2ε.
 
-    Returns True, or raises `GradcheckError` naming the worst entry. Keep the inputs small, since
-    each entry costs two calls of `f`, and away from kinks such as relu's.
+    Returns True, or raises `GradcheckError` naming the worst entry. Use inputs with few entries,
+    because each entry costs two calls of `f`. Avoid points with no derivative, such as 0 for relu.
 
     Parameters
     ----------

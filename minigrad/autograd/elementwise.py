@@ -1,7 +1,7 @@
 """Ops that work entry by entry: arithmetic, the elementary functions, and choices.
 
-Above each function stand its vjps, one for each input. Where inputs of different shapes were
-broadcast, a vjp need not care: the backward pass sums its result back to the input's shape.
+The vjps of each function are written above it, one for each input. A vjp can ignore broadcasting,
+because the backward pass sums its result back to the shape of the input.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def negative(x: Value) -> Value:
 
 
 def _power_base_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
-    """y·xʸ⁻¹, except that x⁰ is flat even at 0, where the formula gives 0·∞."""
+    """y·xʸ⁻¹, but the slope of x⁰ is 0 even at x = 0, where the formula gives 0·∞."""
     if isinstance(y, int | float):
         return g * y * x ** (y - 1) if y != 0 else np.zeros_like(g)
     y = astype(y, out.dtype)  # an unsigned 0 - 1 would wrap around
@@ -50,7 +50,7 @@ def _power_base_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 
 def _power_exponent_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
-    """xʸ·ln x, except that 0ʸ is flat, where the formula gives 0·∞."""
+    """xʸ·ln x, but the slope of 0ʸ is 0, where the formula gives 0·∞."""
     x = x + np.zeros_like(out)  # in the result's type: the logarithm of a uint8 is only float16
     return g * out * np.log(where((x == 0) & (y >= 0), 1, x))
 
@@ -65,7 +65,7 @@ def power(x: Value, y: Value) -> Value:
 
 @op(lambda g, out, x: g * out)
 def exp(x: Value) -> Value:
-    """Return eˣ."""
+    """Return eˣ for each entry of `x`."""
     return np.exp(x)
 
 
@@ -77,7 +77,7 @@ def expm1(x: Value) -> Value:
 
 @op(lambda g, out, x: g / x)
 def log(x: Value) -> Value:
-    """Return the natural logarithm."""
+    """Return the natural logarithm of `x`."""
     return np.log(x)
 
 
@@ -89,37 +89,37 @@ def log1p(x: Value) -> Value:
 
 @op(lambda g, out, x: g / (2 * out))
 def sqrt(x: Value) -> Value:
-    """Return the square root. Its slope at 0 is infinite."""
+    """Return the square root of `x`. Its slope at 0 is infinite."""
     return np.sqrt(x)
 
 
 @op(lambda g, out, x: g * 2 * x)
 def square(x: Value) -> Value:
-    """Return x²."""
+    """Return the square of `x`."""
     return np.square(x)
 
 
 @op(lambda g, out, x: g * np.sign(x))
 def abs(x: Value) -> Value:
-    """Return the absolute value. Its slope at 0 is taken as 0."""
+    """Return the absolute value of `x`. Its slope at 0 is taken as 0."""
     return np.abs(x)
 
 
 @op(lambda g, out, x: g * np.cos(x))
 def sin(x: Value) -> Value:
-    """Return the sine."""
+    """Return the sine of `x`, in radians."""
     return np.sin(x)
 
 
 @op(lambda g, out, x: -g * np.sin(x))
 def cos(x: Value) -> Value:
-    """Return the cosine."""
+    """Return the cosine of `x`, in radians."""
     return np.cos(x)
 
 
 @op(lambda g, out, x: g * (1 - out * out))
 def tanh(x: Value) -> Value:
-    """Return the hyperbolic tangent."""
+    """Return the hyperbolic tangent of `x`."""
     return np.tanh(x)
 
 
@@ -128,11 +128,11 @@ def tanh(x: Value) -> Value:
 
 @op(None, lambda g, out, c, x, y: np.where(c, g, 0), lambda g, out, c, x, y: np.where(c, 0, g))
 def where(condition: Value, x: Value, y: Value) -> Value:
-    """Take `x` where `condition` holds and `y` elsewhere.
+    """Take `x` where `condition` is true, and `y` elsewhere.
 
-    The side that is not taken gets a gradient of 0, but was still computed: ``where(x > 0,
-    sqrt(x), 0)`` has a NaN gradient at negative `x`. Make the input safe first, as in
-    ``sqrt(where(x > 0, x, 1))``.
+    The choice that is not taken gets a gradient of 0, but it is still computed. So
+    ``where(x > 0, sqrt(x), 0)`` has a NaN gradient at negative `x`. Make the input safe first, as
+    in ``sqrt(where(x > 0, x, 1))``.
     """
     return np.where(condition, x, y)
 
@@ -164,17 +164,17 @@ def _at_most(x: Value, high: Value) -> Value:
 
 
 def clip(x: Value, min: Value = None, max: Value = None) -> Value:
-    """Limit `x` to the range from `min` to `max`. An entry on a bound keeps its gradient."""
+    """Limit `x` to the range from `min` to `max`. An entry equal to a bound keeps its gradient."""
     x = as_array(x) if min is None else _at_least(x, min)
     return x if max is None else _at_most(x, max)
 
 
-# The same values, held another way
+# The same values, in another type or on another device
 
 
 @op(lambda g, out, x, dtype: g)  # the backward pass gives every gradient its input's type
 def astype(x: Value, dtype: Any) -> Value:
-    """Convert to another type. Integers and booleans carry no gradient."""
+    """Convert `x` to the NumPy type `dtype`. Integers and booleans have no gradient."""
     return as_array(x).astype(dtype, copy=False)
 
 

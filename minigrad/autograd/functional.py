@@ -1,4 +1,4 @@
-"""Derivatives as values: gradients, Jacobians and Hessians that touch no `.grad`."""
+"""Derivatives as values: gradients, Jacobians and Hessians. They do not change any `.grad`."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def grad(
 
 
 def _result(g: Any, create_graph: bool) -> Tensor:
-    """Mark a gradient with no graph, so that differentiating it is an error and not a false 0."""
+    """Mark a gradient that has no graph. Differentiating it must raise an error, not give 0."""
     if isinstance(g, Tensor) and g.requires_grad:
         return g
     constant = Tensor(g)
@@ -76,6 +76,9 @@ def _result(g: Any, create_graph: bool) -> Tensor:
 
 def jacobian(f: Function, x: Any, create_graph: bool = False) -> Tensor:
     """Return ∂f(x)/∂x, of shape ``f(x).shape + x.shape``. Each output costs a backward pass.
+
+    `f` takes one Tensor and returns one. `x` is the point, as a Tensor, an array or a list. With
+    `create_graph`, the result can be differentiated again.
 
     Examples
     --------
@@ -96,6 +99,8 @@ def jacobian(f: Function, x: Any, create_graph: bool = False) -> Tensor:
 def hessian(f: Function, x: Any, create_graph: bool = False) -> Tensor:
     """Return the second derivatives of the number f(x), of shape ``x.shape + x.shape``.
 
+    `f`, `x` and `create_graph` are as in `jacobian`.
+
     Examples
     --------
     >>> mg.hessian(lambda x: x[0] ** 2 * x[1], [1.0, 3.0])
@@ -106,7 +111,9 @@ def hessian(f: Function, x: Any, create_graph: bool = False) -> Tensor:
 
 
 def hvp(f: Function, x: Any, v: Any, create_graph: bool = False) -> Tensor:
-    """Return the Hessian of the number f(x) times `v`, in two backward passes and no matrix.
+    """Return the Hessian of the number f(x) times `v`, without computing the Hessian itself.
+
+    `v` has the shape of `x`. `f`, `x` and `create_graph` are as in `jacobian`.
 
     Examples
     --------
@@ -120,7 +127,7 @@ def hvp(f: Function, x: Any, v: Any, create_graph: bool = False) -> Tensor:
 
 
 def _variable(x: Any, create_graph: bool) -> Tensor:
-    """Give `f` an argument of its own, apart from any other use that it makes of `x`."""
+    """Make a new tensor to pass to `f`. If `f` also uses `x` directly, that use must not count."""
     if create_graph and isinstance(x, Tensor) and x.requires_grad:
         return elementwise.astype(x, x.dtype)
     return Tensor(x, requires_grad=True)

@@ -1,7 +1,7 @@
 """The computation graph, and the backward pass that walks it.
 
-A computed tensor holds a `Node`, which points to the op's inputs. Nothing points forwards, so the
-graph has no cycle and is freed with its result.
+A computed tensor holds a `Node`, which points to the op's inputs. No input points to a result, so
+Python frees a graph as soon as its result is no longer used.
 """
 
 from __future__ import annotations
@@ -73,12 +73,12 @@ def backpropagate(
 ) -> dict[Value, Value]:
     """Apply the chain rule from `root` backwards, and return gradients by tensor.
 
-    The result covers `targets`, or without those every leaf and every tensor that retains its
-    gradient. With `create_graph` the vjps run on Tensors, and the gradients are Tensors.
+    The result has the gradients of `targets`. If there are none, it has those of all leaves, and
+    of tensors with `retain_grad`. With `create_graph`, the vjps run on Tensors.
     """
     targets = set(targets)
-    order = history(root, since=min(map(_made_at, targets)) if targets else 0)
-    if leaks.thread.leaks:
+    order = history(root, since=_oldest(targets))
+    if leaks.thread.leaks:  # warn if a part of the loss was computed outside the graph
         leaks.check(order, is_final=not create_graph)
     wanted = _leading_to(targets, order) if targets else None
     gradients = {root: gradient}
@@ -116,8 +116,9 @@ def history(root: Value, since: int = 0) -> list[Value]:
     return [found[time] for time in sorted(found, reverse=True)]
 
 
-def _made_at(tensor: Value) -> int:
-    return tensor._node.time if tensor._node else tensor._born
+def _oldest(targets: Collection[Value]) -> int:
+    """Return the time at which the oldest of `targets` was made, or 0 if there is none."""
+    return min(x._node.time if x._node else x._born for x in targets) if targets else 0
 
 
 def _leading_to(targets: Collection[Value], order: list[Value]) -> set[Value]:
@@ -138,7 +139,7 @@ def pull_back(
     Each result is the input's position, its share, and the shape that the vjp gave that share.
     """
     op, inputs, values, static, _ = tensor._node
-    # Other tensors may hold the same `g`, so `g *= mask` in a vjp must fail.
+    # Other tensors may hold the same `g`. It is made read-only, so that no vjp can change it.
     arguments = (g, tensor, *inputs) if create_graph else (read_only(g), tensor._data, *values)
     all_shares = op.vjps[0](*arguments, **static) if op.variadic else ()
     shares = []

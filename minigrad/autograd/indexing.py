@@ -1,4 +1,4 @@
-"""Indexing and its mirror image, scattering. Each is the other's derivative."""
+"""Indexing, which reads entries, and scattering, which adds them back. Each is the other's vjp."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from minigrad import devices
 from minigrad.autograd.elementwise import astype, to_device
 from minigrad.autograd.op import Value, array_of, op
 
-#: What stands between the brackets of ``x[...]``, with one part for each comma.
+#: What is written between the brackets of ``x[...]``, with one part for each comma.
 Index = tuple[Any, ...]
 
 
@@ -36,7 +36,7 @@ def getitem(x: Value, index: Index) -> Value:
 
 @op(lambda g, out, *inputs, index: [Patches(g, _restore_arrays(index, inputs), inputs[0].shape)])
 def gather(*inputs: Value, index: Index) -> Value:
-    """Index the first input by the others, which are arrays. `index` says where each one stands."""
+    """Index the first input by the others, which are arrays. `index` gives their positions."""
     return inputs[0][_restore_arrays(index, inputs)]
 
 
@@ -83,17 +83,18 @@ class Patches:
         return total if self.rest is None else total + self.rest
 
 
-# An index array holds values, so it is an input of the op. The static index keeps its place.
+# An index array holds values, so it must be an input of the op. In the static index, an `Input`
+# marks the place where it belongs.
 
 
 class Input(NamedTuple):
-    """In an index, stands for the op's input at this position."""
+    """A part of an index that refers to the op's input at this position."""
 
     position: int
 
 
 def is_basic(part: object) -> bool:
-    """Tell whether one part of an index is anything but an array or a list."""
+    """Tell whether one part of an index is a number, a slice, None or `...`, and not an array."""
     return part is None or isinstance(part, slice | int | np.integer | EllipsisType)
 
 
@@ -121,6 +122,6 @@ def _index_array(part: Any) -> Value:
 
 @op(None)
 def _check_range(*arrays: Value, index: Index, shape: tuple[int, ...]) -> Value:
-    """Let NumPy refuse an index that is out of range, which CuPy would wrap around."""
+    """Let NumPy refuse an index that is out of range, because CuPy would not."""
     np.broadcast_to(False, shape)[_restore_arrays(index, (None, *arrays))]
     return arrays[0]

@@ -1,7 +1,8 @@
 """What happens when NumPy's own functions are given a Tensor.
 
-NumPy asks the Tensor first (NEP 13 and NEP 18). A function in `DIFFERENTIABLE` becomes minigrad's
-own. Any other runs on the bare arrays, unless that would lose a gradient.
+NumPy lets the Tensor decide what to do (NEP 13 and NEP 18). A function in `DIFFERENTIABLE` is
+replaced by minigrad's own. Any other function runs on the plain arrays, or raises an error if that
+would lose a gradient. Some of NumPy's functions do not ask the Tensor; `leaks` deals with those.
 """
 
 from __future__ import annotations
@@ -58,13 +59,13 @@ DIFFERENTIABLE: dict[Any, Callable[..., Value]] = {
 }
 DIFFERENTIABLE |= {np.amax: DIFFERENTIABLE[np.max], np.amin: DIFFERENTIABLE[np.min]}
 
-#: These return floats, but have no gradient to lose: they are flat, or read only the shape.
+#: These return floats, but have no gradient to lose: their slope is 0, or they only read.
 _FLAT: set[Any] = {np.sign, np.floor, np.ceil, np.trunc, np.rint, np.round}
 _FLAT |= {np.zeros_like, np.ones_like, np.empty_like, np.save, np.savez, np.savetxt}
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Answer NumPy's call of `function` with arguments among which is a Tensor."""
+    """Run NumPy's `function`, which was given at least one Tensor."""
     ours = DIFFERENTIABLE.get(function)
     if ours and ((isinstance(function, np.ufunc) and not kwargs) or _accepts(ours, args, kwargs)):
         return ours(*args, **kwargs)

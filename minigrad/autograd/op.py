@@ -27,7 +27,7 @@ Vjp: TypeAlias = Callable[..., Value]
 
 
 class TensorBase:
-    """What an op knows of a Tensor. Tensor is built from the ops, so they cannot import it."""
+    """The part of a Tensor that ops need. `Tensor` imports the ops, so they cannot import it."""
 
     __slots__ = ()
     _data: Array
@@ -75,7 +75,7 @@ class Op:
     def _sort_arguments(
         self, args: tuple[Value, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Value, ...], dict[str, Any]]:
-        """Tell the inputs from the static arguments, and fill in defaults."""
+        """Separate the inputs from the static arguments, and fill in defaults."""
         inputs, static = args, self._defaults | kwargs
         only_inputs = self.variadic or len(args) == len(self.vjps)
         if not only_inputs or static.keys() != self._static_names:
@@ -106,17 +106,17 @@ class Op:
 
 
 def op(*vjps: Vjp | None) -> Callable[[Callable[..., Value]], Op]:
-    """Turn a function of arrays into an op that Tensors can pass through.
+    """Turn a function of arrays into an op that takes Tensors and can be differentiated.
 
     Parameters
     ----------
     *vjps : callable or None
         One for each input, in order. ``vjp(g, out, *inputs, **static)`` returns the gradient for
         that input, given the gradient `g` for the output `out`. It may leave the result in the
-        broadcast shape. It must not write to its arguments, and it must use nothing else, or
-        second derivatives go wrong. None marks an input with no gradient. The function's remaining
-        arguments, such as an axis or a shape, are *static*. A function of ``*inputs`` has a single
-        vjp, which returns a list with a gradient for each input.
+        broadcast shape. It must not write to its arguments. It must compute from its arguments
+        alone, or second derivatives are wrong. None marks an input with no gradient. The function's
+        remaining arguments, such as an axis or a shape, are *static*. A function of ``*inputs`` has
+        a single vjp, which returns a list with a gradient for each input.
 
     Examples
     --------
@@ -129,13 +129,13 @@ def op(*vjps: Vjp | None) -> Callable[[Callable[..., Value]], Op]:
     return lambda forward: Op(forward, vjps)
 
 
-# Readying an op's inputs. The three conversions all leave a Tensor a Tensor.
+# Preparing an op's inputs. These three functions all return a Tensor unchanged.
 
 CONTAINERS = (list, tuple, deque)
 
 
 def as_array_or_number(x: Value) -> Value:
-    """Turn a list or a table into an array. A number stays, so that it does not widen float32."""
+    """Turn a list or a table into an array. A number is kept, so that float32 stays float32."""
     # A subclass of ndarray is converted too: for np.matrix, the * in a vjp would mean @.
     if (type(x) is np.ndarray and not x.dtype.hasobject) or isinstance(x, _READY) or is_on_gpu(x):
         return x
@@ -149,7 +149,7 @@ def as_array(x: Value) -> Value:
 
 
 def as_floats(x: Value, dtype: Any = np.float64) -> Value:
-    """As `as_array`, and integers become `dtype`. In uint8, -x and x - 1 would wrap around."""
+    """Like `as_array`, but convert integers to `dtype`. In uint8, -x would wrap around."""
     x = as_array(x)
     kind = x.dtype.kind
     if kind not in "biuf":
@@ -184,7 +184,7 @@ def array_of(x: Value) -> Array:
 
 
 def read_only(array: Array) -> Array:
-    """Return a view of `array` that refuses writes. CuPy cannot refuse them."""
+    """Return a view of `array` that cannot be written to. CuPy has no such views."""
     view = array.view()
     if isinstance(view, np.ndarray):
         view.setflags(write=False)

@@ -1,6 +1,6 @@
-"""The array-like face of a Tensor: operators, methods and conversions.
+"""The operators, methods and conversions that let a Tensor be used like an array.
 
-Nothing here differentiates. Each line passes the work on to an op, or to the array inside.
+No derivative is written here. Each line passes the work on to an op, or to the array inside.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Value, Value], 
 
     def method(self: Value, other: Value) -> Array:
         array = array_of(self)
-        if hasattr(other, "__len__") and not isinstance(other, str):  # labels on the host, say
+        if hasattr(other, "__len__") and not isinstance(other, str):  # it may be on another device
             other = elementwise.to_device(array_of(other), devices.device_of(array))
         return compare(array, other)
 
@@ -104,15 +104,15 @@ class Operators(TensorBase):
         return self
 
     def where(self, condition: Value, other: Value) -> Self:
-        """Keep this tensor where `condition` holds, and take `other` elsewhere."""
+        """Keep this tensor where `condition` is true, and take `other` elsewhere."""
         return elementwise.where(condition, self, other)
 
     def reshape(self, *shape: Any) -> Self:
-        """Give the entries a new shape, as ``reshape(2, 3)`` or ``reshape((2, 3))``."""
+        """Give the entries a new `shape`, as ``reshape(2, 3)`` or ``reshape((2, 3))``."""
         return shapes.reshape(self, shape=shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Self:
-        """Put the axes in the given order, or reverse them. To exchange two, use `swapaxes`."""
+        """Put the axes in the order `axes`, or reverse them. To exchange two, use `swapaxes`."""
         return shapes.transpose(self, axes=axes[0] if len(axes) == 1 else axes or None)
 
     @property
@@ -137,7 +137,7 @@ class Operators(TensorBase):
     def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
 
-    # Conversions, which leave the graph behind
+    # Conversions. Their results have no graph and no gradient.
 
     def item(self) -> Any:
         """Return the only entry as a Python number."""
@@ -152,7 +152,7 @@ class Operators(TensorBase):
         return devices.to_host(array_of(self)).copy()
 
     def to_numpy(self) -> np.ndarray:
-        """Do as `numpy` does, under the name that matplotlib asks for."""
+        """Return the same as `numpy`. matplotlib looks for a method with this name."""
         return self.numpy()
 
     def _note_leak(self) -> None:

@@ -11,8 +11,8 @@ from minigrad.autograd.elementwise import multiply
 from minigrad.autograd.op import Value, as_array, op
 from minigrad.autograd.shapes import promote
 
-# For matrices the vjps are g @ yᵀ and xᵀ @ g. The other lines are for vectors, whose missing axis
-# `@` adds and drops again.
+# For matrices the vjps are g @ yᵀ and xᵀ @ g. The other lines are for vectors: `@` treats a vector
+# as a matrix with one row or one column, and then drops that axis from the result.
 
 
 def _matmul_left_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
@@ -33,7 +33,7 @@ def _matmul_right_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 @op(_matmul_left_vjp, _matmul_right_vjp)
 def matmul(x: Value, y: Value) -> Value:
-    """Return the matrix product ``x @ y``. Leading axes are batches, and broadcast."""
+    """Return the matrix product ``x @ y``. Any axes before the last two are broadcast."""
     return np.matmul(x, y)
 
 
@@ -51,6 +51,9 @@ def dot(x: Value, y: Value) -> Value:
 def einsum(subscripts: str, *operands: Value) -> Value:
     """Multiply entries and sum over every letter that the output lacks, as `np.einsum` does.
 
+    `subscripts` gives a letter to each axis of the `operands`, and after "->" to each axis of the
+    result.
+
     Examples
     --------
     >>> mg.einsum("ij,j->i", mg.Tensor([[1.0, 2.0], [3.0, 4.0]]), [1.0, 1.0])
@@ -62,7 +65,7 @@ def einsum(subscripts: str, *operands: Value) -> Value:
 
 
 def _einsum_vjp(g: Value, out: Value, *xs: Value, terms: list[str], result: str) -> list[Value]:
-    """An input's gradient is the same einsum, with that input and the output trading places."""
+    """An input's gradient is the same einsum, with that input and the output exchanged."""
     gradients = []
     for i, (x, term) in enumerate(zip(xs, terms, strict=True)):
         factors, letters = [g, *xs[:i], *xs[i + 1 :]], [result, *terms[:i], *terms[i + 1 :]]
@@ -91,7 +94,7 @@ def _einsum(*xs: Value, terms: list[str], result: str) -> Value:
 
 
 def _spell_out(subscripts: str, shapes: list[tuple[int, ...]]) -> tuple[list[str], str]:
-    """Give every axis a letter: replace each "...", and add the output if it was left implicit."""
+    """Give every axis a letter: replace each "...", and add the output if it is missing."""
     if not isinstance(subscripts, str):
         raise TypeError("einsum takes its subscripts first, as a string such as 'ij,jk->ik'")
     left, arrow, result = subscripts.replace(" ", "").partition("->")

@@ -19,22 +19,22 @@ Axes = int | tuple[int, ...] | None
 
 @op(lambda g, out, x, shape: g.reshape(x.shape))
 def reshape(x: Value, shape: int | Sequence[int]) -> Value:
-    """Give the entries a new shape. One length may be -1, for whatever is left."""
+    """Give `x` a new `shape`. If one length is -1, it is worked out from the others."""
     return as_array(x).reshape(shape)
 
 
 def flatten(x: Value) -> Value:
-    """Put all entries along one axis, as NumPy does. `nn.Flatten` keeps the batch axis."""
+    """Put all entries of `x` along one axis. To keep the batch axis, use `nn.Flatten`."""
     return reshape(x, shape=-1)
 
 
 def squeeze(x: Value, axis: Axes = None) -> Value:
-    """Remove the given axes of length 1, or all of them."""
+    """Remove `axis`, which must have length 1, from `x`. By default, remove all such axes."""
     return reshape(x, shape=_outline(x).squeeze(axis).shape)
 
 
 def expand_dims(x: Value, axis: int | tuple[int, ...]) -> Value:
-    """Insert axes of length 1."""
+    """Give `x` a new axis of length 1, at the position or positions `axis`."""
     return reshape(x, shape=np.expand_dims(_outline(x), axis).shape)
 
 
@@ -51,13 +51,13 @@ def _transpose_vjp(g: Value, out: Value, x: Value, axes: Sequence[int] | None) -
 
 @op(_transpose_vjp)
 def transpose(x: Value, axes: Sequence[int] | None = None) -> Value:
-    """Put the axes in the order `axes`, or reverse them. To exchange two, use `swapaxes`."""
+    """Put the axes of `x` in the order `axes`, or reverse them. To swap two, use `swapaxes`."""
     return np.transpose(x, axes)
 
 
 @op(lambda g, out, x, axis1, axis2: g.swapaxes(axis1, axis2))
 def swapaxes(x: Value, axis1: int, axis2: int) -> Value:
-    """Exchange two axes."""
+    """Exchange `axis1` and `axis2` of `x`."""
     return x.swapaxes(axis1, axis2)
 
 
@@ -78,7 +78,7 @@ def _concatenate(*xs: Value, axis: int) -> Value:
 
 
 def concatenate(tensors: Iterable[Value], axis: int | None = 0) -> Value:
-    """Join tensors along an existing axis. With ``axis=None`` they are flattened first."""
+    """Join `tensors` along an existing `axis`. With ``axis=None`` they are flattened first."""
     if axis is None:
         return _concatenate(*map(flatten, promote(tensors)), axis=0)
     return _concatenate(*tensors, axis=axis)
@@ -90,12 +90,15 @@ def _stack(*xs: Value, axis: int) -> Value:
 
 
 def stack(tensors: Iterable[Value], axis: int = 0) -> Value:
-    """Join tensors of one shape along a new axis."""
+    """Join `tensors` of one shape along a new axis, which gets the position `axis`."""
     return _stack(*promote(tensors), axis=axis)
 
 
 def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Value]:
-    """Cut `x` into that many equal parts, or before each of those indices, as NumPy does."""
+    """Cut `x` along `axis`, as NumPy does.
+
+    `indices_or_sections` is the number of equal parts, or a list of the indices where parts begin.
+    """
     x = as_array(x)
     length = x.shape[normalize_axis_index(axis, x.ndim)]
     if isinstance(indices_or_sections, int | np.integer):
@@ -115,12 +118,15 @@ def _pad(x: Value, inside: tuple[slice, ...], shape: tuple[int, ...], fill: floa
 
 
 def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Value:
-    """Add a border, as `np.pad` does.
+    """Add a border around `x`, as `np.pad` does.
 
     Parameters
     ----------
     pad_width : int, (before, after), or one such pair for each axis
+        The width of the border.
     mode : {"constant", "edge", "reflect", "symmetric", "wrap"}
+        Whether the border holds one number, repeats the edge, mirrors `x` without or with its
+        edge, or continues from the opposite side.
     constant_values : number
         What fills the border in mode "constant".
     """

@@ -38,6 +38,7 @@ class Tensor(Operators):
     requires_grad : bool
         Whether `backward` should find this tensor's gradient. Integers then become float64.
     dtype : NumPy type, optional
+        The type of the entries. By default it is the type of `data`.
     name : str, optional
         What pictures and error messages call this tensor.
 
@@ -84,12 +85,12 @@ class Tensor(Operators):
     def _set_up(self, data: Array, node: Node | None = None, is_leaf: bool = False) -> None:
         self._data = data
         self._is_leaf = is_leaf
-        self._node = node  # only where a gradient can flow
+        self._node = node  # None for a leaf, and for a result that has no gradient
         self._requires_grad = node is not None
         self._frozen = False  # whether requires_grad was set to False after it was constructed
-        self._unrecorded = False  # whether it lacks a node because recording was off on the way
-        self._param: Param | None = None  # made when a gradient first needs a place
-        self._born = self._written = 0  # by the clock in `param`
+        self._unrecorded = False  # whether it has no node because of no_grad()
+        self._param: Param | None = None  # made when the tensor first needs a gradient
+        self._born = self._written = 0  # when it was made and last written to, by `tick`
         self.name = None
 
     # The forward pass: every op on a Tensor comes through here
@@ -105,7 +106,7 @@ class Tensor(Operators):
             else:
                 x = as_array_or_number(x)
                 if recording and hasattr(x, "copy"):
-                    x = x.copy()  # its owner may refill it before the backward pass reads it
+                    x = x.copy()  # the caller may change it before the backward pass reads it
                 values.append(x)
             held.append(x)
 
@@ -119,7 +120,7 @@ class Tensor(Operators):
         if out.dtype.kind not in "biuf":
             raise TypeError(f"a Tensor holds real numbers, but {op.name} gave type {out.dtype}")
         if out.base is not None or any(out is value for value in values):
-            out = out.copy()  # with no node, nothing would notice a write to the original
+            out = out.copy()  # or a later write to the input would change it unnoticed
         result._set_up(out)
         result._unrecorded = unrecorded or (needs_grad and not recording)
         return result
@@ -245,7 +246,7 @@ class Tensor(Operators):
         if value:
             self._pair()
             self._is_leaf, self._unrecorded = True, False
-            self._written = tick()  # graphs from before now have left out its paths
+            self._written = tick()  # older graphs did not record the ops on this tensor
         self._requires_grad = value
         if is_in_use:
             mark_rearranged()
@@ -266,7 +267,7 @@ class Tensor(Operators):
         return Tensor(self)
 
     def to(self, device: str) -> Tensor:
-        """Return this tensor on "cpu" or "cuda". Gradients flow back to the original."""
+        """Return this tensor on `device`, "cpu" or "cuda". Gradients flow back to this one."""
         devices.check_device(device)
         return elementwise.to_device(self, device)
 
@@ -289,7 +290,7 @@ class Tensor(Operators):
 def match_type_and_device(x: Value, other: Value) -> Value:
     """Give plain data or integers the type of `other`, and plain data its device too.
 
-    A Tensor of floats is left alone: converting or moving it unasked could hide a mistake.
+    A Tensor of floats is returned unchanged, because converting or moving it could hide a mistake.
     """
     if isinstance(x, Tensor):
         return x if x.dtype.kind == "f" else x.astype(other.dtype)
@@ -355,7 +356,7 @@ def _rebuild(
 
 
 def _run(op: Op, values: list[Value], static: dict[str, Any]) -> Array:
-    """Run an op's forward function, and name the op in whatever goes wrong."""
+    """Run an op's forward function, and add the op's name to its errors."""
     for value in values:
         if type(value) is not np.ndarray and devices.is_on_gpu(value):
             _require_all_on_gpu(op, values)
