@@ -99,7 +99,11 @@ def overwrite(target: Array, values: Array) -> None:
     if hasattr(target, "copy_to_device"):
         layout = interface(target)
         values = np.broadcast_to(to_host(values), layout["shape"])
-        target.copy_to_device(np.array(values, layout["typestr"], order="C"))
+        values = np.array(values, layout["typestr"], order="C")
+        if layout.get("strides") and values.ndim:  # Numba's plain copy refuses a strided view
+            target[:] = values
+        else:
+            target.copy_to_device(values)
     else:
         device = device_of(target)
         to_device(target, device)[...] = to_device(values, device)

@@ -6,17 +6,19 @@ import _signal  # type: ignore[import-not-found]  # `signal` wraps this, and is 
 import functools
 import itertools
 import math
+import sys
 import threading
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
 from minigrad.devices import Array, DeviceError, device_of, interface, is_on_gpu, overwrite
 from minigrad.observers import Function, announces
 
-#: A clock that ticks at every recorded op and every write to a weight. Comparing the two times
-#: tells the backward pass whether a weight has changed since the forward pass used it.
+#: A counter that serves as a clock. It advances at every recorded op and every write to a weight.
+#: The backward pass compares the two times, to learn whether a weight changed after it was used.
 tick = itertools.count(1).__next__
 
 
@@ -37,10 +39,10 @@ def layout_of(array: Array) -> Layout:
 
 
 class Param:
-    """Weights and their gradient: two arrays that stay in place.
+    """Weights and their gradient, as two arrays whose place in memory never changes.
 
-    A leaf tensor supplies one as ``tensor.param``. With backpropagation written by hand, build one
-    from your own arrays. Nothing is copied, so the optimizer updates the memory that you hold.
+    Every leaf tensor has one, as ``tensor.param``. If you write backpropagation by hand, build one
+    from your own arrays. They are not copied, so the optimizer updates the arrays that you hold.
 
     Parameters
     ----------
@@ -59,6 +61,9 @@ class Param:
     __slots__ = ("__weakref__", "_data", "_grad", "_moved", "_written")
 
     def __init__(self, data: Array, grad: Array) -> None:
+        if isinstance(data, np.memmap) and sys._getframe(1).f_code.co_name == "load_reduce":
+            # joblib is mapping a file of version 0.1.0, which calls this in place of `_rebuild`.
+            data, grad = _writable(data), _writable(grad)
         weights, gradient = _checked_layout("data", data), _checked_layout("grad", grad)
         if device_of(data) != device_of(grad):
             raise DeviceError(
@@ -99,14 +104,68 @@ class Param:
         assign(self._grad, values, "grad")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Param, (self._data, self._grad)  # without the time: each process has its own clock
+        return _rebuild, (
+            self._data,
+            self._grad,
+        )  # no time is saved: each process has its own clock
 
     def __repr__(self) -> str:
         _, shape, _, dtype = layout_of(self._data)
         return f"Param(shape={shape}, dtype={dtype}, device={device_of(self._data)!r})"
 
 
-# What autograd and the optimizers tell each other through a Param
+# Loading a pickled Param
+
+
+def _rebuild(data: Array, grad: Array) -> Param:
+    return Param(_writable(data), _writable(grad))
+
+
+def _writable(array: Array) -> Array:
+    """Return `array`, or a copy if it was loaded into memory that a kernel cannot write to."""
+    if isinstance(array, np.ndarray) and not (array.flags.writeable and array.flags.aligned):
+        return np.array(array)
+    return array
+
+
+def unshared(array: Array) -> Array:
+    """Return a loaded array, or a copy if writing to it would change a file or another array.
+
+    That happens with joblib's `mmap_mode`, and with the out-of-band buffers of pickle.
+    """
+    if not isinstance(array, np.ndarray):
+        return array
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(getattr(owner, "obj", owner), bytes | bytearray | None):
+        return _writable(array)
+    return np.array(array)
+
+
+def unshare(param: Param) -> Array:
+    """Give a Param that has just been loaded memory of its own, and return its weights."""
+    param._data, param._grad = unshared(param._data), unshared(param._grad)
+    return param._data
+
+
+# What autograd, the modules and the optimizers tell each other through a Param
+
+#: For each Param, the places in optimizers that hold it. A place disappears with its optimizer.
+holders: WeakKeyDictionary[Param, WeakSet[Any]] = WeakKeyDictionary()
+
+#: The Params that version 0.1.0 left out of ``model.parameters()``. Its files lack their state.
+newly_found: WeakSet[Param] = WeakSet()
+
+
+def is_held(param: Param) -> bool:
+    """Tell whether any optimizer holds `param`."""
+    return bool(holders.get(param))
+
+
+def gradient_of(param: Param) -> Array:
+    """Return the gradient array for the library's own use, without telling the observers."""
+    return param._grad
 
 
 _adding = threading.Lock()
@@ -118,7 +177,7 @@ def add_gradient(param: Param, g: Array) -> None:
 
 
 def mark_written(params: Iterable[Param]) -> None:
-    """Note that the weights changed, so that a graph which used the old ones is refused."""
+    """Note that the weights changed, so that `backward` refuses a graph that used the old ones."""
     now = tick()
     for param in params:
         param._written = now
@@ -142,7 +201,7 @@ _rearranged = 0
 
 
 def mark_rearranged() -> None:
-    """Note that some parameter was frozen, unfrozen or moved, so each optimizer must look again."""
+    """Note that a parameter was frozen, unfrozen or moved. Optimizers then make new plans."""
     global _rearranged
     _rearranged = tick()
 
@@ -195,7 +254,7 @@ def uninterrupted(function: Function) -> Function:
 @announces("write")
 def assign(target: Array, values: Array, name: str) -> None:
     """Write a number, or an array of the same shape, into `target`, which is called `name`."""
-    if values is target:  # `w.data -= step` has already done its work
+    if values is target:  # after `w.data -= step`, the values are already in place
         return
     if values is None:
         raise TypeError(f".{name} stays in place and cannot be None. To clear it, assign 0.")
@@ -210,7 +269,7 @@ def assign(target: Array, values: Array, name: str) -> None:
 
 
 def _checked_layout(name: str, array: Array) -> Layout:
-    """Refuse whatever a kernel, which checks nothing, could not safely write to."""
+    """Raise unless a kernel can safely write to `array`. The kernel itself checks nothing."""
     if not isinstance(array, np.ndarray) and not is_on_gpu(array):
         raise TypeError(
             f"Param's {name} must be a NumPy or CUDA array, not {type(array).__name__}. "
@@ -236,6 +295,6 @@ def _overlap(a: Array, b: Array) -> bool:
         return bool(np.shares_memory(a, b))
     first, second = layout_of(a), layout_of(b)
     entries = math.prod(first.shape)
-    if first.strides or second.strides:  # these may interleave, so only a shared start is sure
+    if first.strides or second.strides:  # such views can alternate, so compare only their starts
         entries = min(entries, 1)
     return abs(first.address - second.address) < entries * first.dtype.itemsize

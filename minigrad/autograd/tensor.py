@@ -23,7 +23,16 @@ from minigrad.autograd.op import (
 from minigrad.autograd.operators import Operators
 from minigrad.devices import Array
 from minigrad.observers import announces
-from minigrad.param import Param, add_gradient, assign, mark_moved, mark_rearranged, tick
+from minigrad.param import (
+    Param,
+    add_gradient,
+    assign,
+    mark_moved,
+    mark_rearranged,
+    tick,
+    unshare,
+    unshared,
+)
 
 
 class Tensor(Operators):
@@ -273,9 +282,10 @@ class Tensor(Operators):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle a leaf with its gradient, and a computed tensor as its values alone."""
-        if self._is_leaf:
-            return _rebuild, (self._data, True, self._param, self._requires_grad, self.name)
-        return _rebuild, (self._data, False, None, False, self.name)
+        if not self._is_leaf:
+            return _rebuild, (self._data, False, None, False, self.name)
+        data = self._data if self._param is None else None  # the Param holds the same array
+        return _rebuild, (data, True, self._param, self._requires_grad, self.name, self._frozen)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         if self._node is not None:
@@ -346,12 +356,18 @@ def move(leaves: list[Tensor], device: str) -> None:
 
 
 def _rebuild(
-    data: Array, is_leaf: bool, param: Param | None, requires_grad: bool, name: str
+    data: Array,
+    is_leaf: bool,
+    param: Param | None,
+    requires_grad: bool,
+    name: str,
+    frozen: bool = True,
 ) -> Tensor:
     tensor = Tensor.__new__(Tensor)
-    tensor._set_up(data, is_leaf=is_leaf)
+    # Use the Param's own array: joblib would load a second mention of it as a separate array.
+    tensor._set_up(unshared(data) if param is None else unshare(param), is_leaf=is_leaf)
     tensor._param, tensor._requires_grad, tensor.name = param, requires_grad, name
-    tensor._frozen = param is not None and not requires_grad
+    tensor._frozen = frozen and param is not None and not requires_grad
     return tensor
 
 

@@ -1,8 +1,9 @@
-"""`Module`: a function with parameters, which it finds among its own attributes."""
+"""`Module`: the base class of layers and models, which are functions with parameters."""
 
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -11,20 +12,21 @@ import numpy as np
 from minigrad import devices
 from minigrad.arguments import flag
 from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor, existing_param, move
+from minigrad.autograd.tensor import Tensor, existing_param, is_frozen, move
 from minigrad.nn import state
 from minigrad.nn.hooks import ForwardHook, HookHandle
+from minigrad.nn.members import Holder, Member, children, each_once, join, walk
 from minigrad.observers import announces
-from minigrad.param import uninterrupted
+from minigrad.param import is_held, newly_found, uninterrupted
 from minigrad.saving import Saveable
 
 
-class Module(Saveable):
+class Module(Holder, Saveable):
     """The base class of layers and models. Store the parts as attributes, and define `forward`.
 
-    A *parameter* is a leaf Tensor of floats, held in an attribute or in a list, tuple or dict
-    there, by this module or by one inside it. There is nothing to register, and no need to call
-    ``super().__init__()``.
+    A *parameter* is a leaf Tensor of floats that this module, or a module inside it, holds in an
+    attribute. It may be inside a container there, such as a list or a dict. You do not need to
+    register anything, or to call ``super().__init__()``.
 
     Examples
     --------
@@ -43,9 +45,13 @@ class Module(Saveable):
     training: bool = True
     _forward_hooks: tuple[HookHandle, ...] = ()
     _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether `state_dict` includes it
+    _has_been_frozen = False
 
     def forward(self, *args: Any, **kwargs: Any) -> Value:
-        """Compute the output. Call the module itself, as ``model(x)``, to run this."""
+        """Compute the output. To run this method, call the module itself, as in ``model(x)``.
+
+        `args` and `kwargs` are the arguments of that call. Your subclass chooses what it takes.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     @announces("module")
@@ -82,9 +88,13 @@ class Module(Saveable):
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """List each parameter once, frozen or not, with a name such as ``"0.weight"``."""
-        buffers = set(self.buffers())
-        tensors = _each_once(_walk(self), Tensor)
-        return [(name, t) for name, t in tensors if t not in buffers and t.dtype.kind == "f"]
+        members = walk(self)
+        buffers = {tensor for _, tensor, _ in _buffers_in(members)}
+        tensors = [m for m in members if isinstance(m.item, Tensor) and m.item not in buffers]
+        usual = {m.item for m in tensors if not m.is_unusual}
+        unusual = (existing_param(m.item) for m in tensors if m.item not in usual)
+        newly_found.update(param for param in unusual if param is not None)
+        return [(name, t) for name, t in each_once(tensors, Tensor) if t.dtype.kind == "f"]
 
     def parameters(self) -> list[Tensor]:
         """List each parameter once, frozen or not."""
@@ -92,7 +102,7 @@ class Module(Saveable):
 
     def named_modules(self) -> list[tuple[str, Module]]:
         """List this module, under the name ``""``, and each module inside it once."""
-        return _each_once(_walk(self), Module)
+        return each_once(walk(self), Module)
 
     def modules(self) -> list[Module]:
         """List this module and each module inside it once."""
@@ -101,7 +111,14 @@ class Module(Saveable):
     def register_buffer(self, name: str, tensor: Value, persistent: bool = True) -> None:
         """Set an attribute to a tensor that is saved and moved with the module, but not trained.
 
-        With ``persistent=False`` it is left out of `state_dict`.
+        Parameters
+        ----------
+        name : str
+            The name of the attribute.
+        tensor : Tensor, array or None
+            Its first value. Whatever you assign to the attribute later is also a buffer.
+        persistent : bool
+            With False, the buffer is left out of `state_dict`.
         """
         if not isinstance(name, str) or not name.isidentifier() or hasattr(type(self), name):
             raise ValueError(f"a buffer's name must be a new attribute name, not {name!r}")
@@ -109,30 +126,40 @@ class Module(Saveable):
         self._buffers = {**self._buffers, name: persistent}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        object.__setattr__(self, name, _as_buffer(value) if name in self._buffers else value)
+        if name in self._buffers:
+            _replace(self, name, _as_buffer(value), True)
+        elif isinstance(value, Tensor) and isinstance(old := vars(self).get(name), Tensor):
+            param = existing_param(old) if old.requires_grad and not value.requires_grad else None
+            if param is not None and is_held(param):
+                warnings.warn(
+                    f"{type(self).__name__}.{name} is being replaced by a tensor that has no "
+                    "gradient, while the optimizer keeps the old one, so it will not be trained. "
+                    f"To change only its values, assign to .{name}.data.",
+                    stacklevel=2,
+                )
+            _replace(self, name, value, False)
+        else:
+            object.__setattr__(self, name, value)
 
     def named_buffers(self) -> list[tuple[str, Tensor]]:
         """List each buffer once, with its name."""
-        return _each_once(((name, t) for name, t, _ in self._all_buffers()), Tensor)
+        return each_once(_buffers_in(walk(self)), Tensor)
 
     def buffers(self) -> list[Tensor]:
         """List each buffer once."""
         return [tensor for _, tensor in self.named_buffers()]
 
-    def _all_buffers(self) -> Iterator[tuple[str, Tensor, bool]]:
-        for prefix, module in _walk(self):
-            if isinstance(module, Module):
-                for name, persistent in module._buffers.items():
-                    if (tensor := getattr(module, name, None)) is not None:
-                        yield _join(prefix, name), tensor, persistent
-
     # Changing every part at once
 
     def train(self, mode: bool = True) -> Self:
-        """Put every module in training mode, which `Dropout` and `BatchNorm1d` obey."""
+        """Put every module in training mode, or in evaluation mode if `mode` is False.
+
+        `Dropout` and `BatchNorm1d` act differently in the two modes.
+        """
         self.training = mode = flag("train() sets the mode, which", mode)
-        for _, child in self._children():
-            child.train(mode)
+        with children(self) as inner:
+            for _, child in inner:
+                child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -140,15 +167,35 @@ class Module(Saveable):
         return self.train(False)
 
     def apply(self, function: Callable[[Module], object]) -> Self:
-        """Call `function` on every module, the inner ones first: to initialise them, say."""
-        for _, child in self._children():
-            child.apply(function)
+        """Call `function` on every module, the inner ones first. It could initialise them."""
+        with children(self) as inner:
+            for _, child in inner:
+                child.apply(function)
         function(self)
         return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Unfreeze every parameter, or with False freeze it."""
-        for parameter in self.parameters():
+        """Freeze the parameters if `requires_grad` is False, and unfreeze them if it is True.
+
+        A tensor that was made without ``requires_grad=True`` is a constant. It stays a constant
+        when the module is frozen and unfrozen.
+        """
+        requires_grad = flag("requires_grad", requires_grad)
+        named = dict(self.named_parameters())
+        constants = {name: p for name, p in named.items() if _is_constant(p)}
+        weights = [p for p in self.parameters() if not _is_constant(p)]
+        if not requires_grad or not all(p.requires_grad for p in weights):
+            for module in self.modules():
+                module._has_been_frozen = True
+        if not self._has_been_frozen:  # nothing is frozen, so the call must be meant for constants
+            if weights and constants:
+                warnings.warn(
+                    f"requires_grad_() makes {list(constants)} trainable, although they were made "
+                    "without requires_grad=True. To keep a tensor constant, use register_buffer.",
+                    stacklevel=2,
+                )
+            weights += constants.values()
+        for parameter in weights:
             parameter.requires_grad = requires_grad
         return self
 
@@ -160,54 +207,72 @@ class Module(Saveable):
                 parameter.grad = 0
 
     def to(self, device: str) -> Self:
-        """Move every tensor, with its gradient, to "cpu" or "cuda", in place.
+        """Move every tensor, with its gradient, to `device`, which is "cpu" or "cuda".
 
-        Make the optimizer afterwards. If any tensor cannot be moved, none is.
+        The tensors are changed in place. If any of them cannot be moved, none is. Create the
+        optimizer after this call.
         """
         devices.check_device(device)
-        move([t for _, t in _each_once(_walk(self), Tensor) if t.device != device], device)
+        move([t for _, t in each_once(walk(self), Tensor) if t.device != device], device)
         return self
 
     # Saving and loading
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Return a NumPy copy of each parameter and buffer, under the name that PyTorch gives it.
+        """Return a NumPy copy of each parameter, buffer and tensor of integers, by name.
 
-        A tensor that is held in two places appears under both names.
+        The names are those that PyTorch uses. A tensor that is held in two places has two names.
         """
-        return {name: tensor.numpy() for name, tensor in self._saved_tensors().items()}
+        return {name: tensor.numpy() for name, tensor in self._saved_tensors()[0].items()}
 
     @uninterrupted
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
-        """Copy values into the parameters and buffers, in place. On any error none is changed.
+        """Copy values into the module's tensors, in place. After any error, none has changed.
 
-        With ``strict=False``, names that only one side has are passed over.
+        Parameters
+        ----------
+        state_dict : dict
+            Arrays by name, as `state_dict` returns them.
+        strict : bool
+            With False, a name that only the module or only `state_dict` has is ignored.
         """
-        for tensor, values in self._check_state_dict(state_dict, strict).items():
+        matched = self._check_state_dict(state_dict, strict)
+        kept = [name for name, t in self._saved_tensors()[0].items() if t not in matched]
+        if strict and kept:
+            warnings.warn(
+                f"the saved state lacks {kept}, which keep their present values. Version 0.1.0 did "
+                "not save integer tensors, or layers outside lists, tuples and dicts.",
+                stacklevel=3,
+            )
+        for tensor, values in matched.items():
             tensor.data = values
 
     def _check_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> dict[Tensor, np.ndarray]:
-        return state.match(self._saved_tensors(), state_dict, strict, type(self).__name__)
+        tensors, optional = self._saved_tensors()
+        if isinstance(state_dict, Mapping):
+            tensors = {n: t for n, t in tensors.items() if n in state_dict or n not in optional}
+        return state.match(tensors, state_dict, strict, type(self).__name__)
 
-    def _saved_tensors(self) -> dict[str, Tensor]:
-        persistent = {name: saved for name, _, saved in self._all_buffers()}
+    def _saved_tensors(self) -> tuple[dict[str, Tensor], set[str]]:
+        """Return the tensors to save by name, and the names that files of version 0.1.0 lack."""
+        members = walk(self)
+        persistent = {name: saved for name, _, saved in _buffers_in(members)}
         tensors: dict[str, Tensor] = {}
-        for name, t in _walk(self):
-            wanted = isinstance(t, Tensor) and persistent.get(name, t.dtype.kind == "f")
-            if wanted and tensors.setdefault(name, t) is not t:
-                raise ValueError(f"two tensors are both named {name!r}: rename a dict's key")
-        return tensors
+        optional = set()
+        for name, t, is_unusual in members:
+            if isinstance(t, Tensor) and persistent.get(name, True):
+                if tensors.setdefault(name, t) is not t:
+                    raise ValueError(f"two tensors are both named {name!r}: rename a dict's key")
+                if is_unusual or (t.dtype.kind != "f" and name not in persistent):
+                    optional.add(name)
+        return tensors, optional
 
     # Display
 
-    def _children(self) -> list[tuple[str, Module]]:
-        self.modules()  # refuses a model that contains itself, on which callers would never end
-        return _each_once(_members(self), Module)
-
     def extra_repr(self) -> str:
-        """Describe the settings: the constructor's arguments that differ from their defaults."""
+        """Return the settings for `repr`: the constructor's arguments that are not the default."""
         shown = []
         for name, argument in inspect.signature(type(self).__init__).parameters.items():
             value = vars(self).get(name, argument.default)
@@ -218,66 +283,40 @@ class Module(Saveable):
         return ", ".join(shown)
 
     def __repr__(self) -> str:
-        lines = [f"({name}): {child!r}" for name, child in self._parts()]
+        with children(self) as inner:
+            lines = [f"({name}): {child!r}" for name, child in self._shown(inner)]
         if not lines:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, [self.extra_repr(), *lines])).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
 
-    def _parts(self) -> Iterable[tuple[str, Any]]:
-        return self._children()
+    def _shown(self, inner: list[tuple[str, Any]]) -> Iterable[tuple[str, Any]]:
+        """Return the parts that `repr` lists, given the modules that are directly inside."""
+        return inner
 
 
-def _members(module: Module) -> Iterator[tuple[str, Any]]:
-    """Yield the modules and tensors that `module` holds itself, with their names."""
-    attributes = vars(module).items()
-    # PyTorch's order: a module's own tensors come before whatever is inside its other attributes.
-    for name, value in sorted(attributes, key=lambda item: not isinstance(item[1], Tensor)):
-        yield from _unpack(name, value)
+def _buffers_in(members: list[Member]) -> Iterator[tuple[str, Tensor, bool]]:
+    """Yield each buffer of these modules with its name, and whether it is saved."""
+    for prefix, module, _ in members:
+        if isinstance(module, Module):
+            for name, persistent in module._buffers.items():
+                if (tensor := getattr(module, name, None)) is not None:
+                    yield join(prefix, name), tensor, persistent
 
 
-def _unpack(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Module | Tensor):
-        yield name, value
-    elif isinstance(value, dict | list | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _unpack(f"{name}.{key}", item)
-    elif isinstance(value, set | frozenset) and any(isinstance(v, Module | Tensor) for v in value):
-        raise TypeError(f"{name} is a set, whose items have no names: use a list or a dict")
+@announces("replace")
+def _replace(module: Module, name: str, tensor: Tensor | None, is_buffer: bool) -> None:
+    """Put another tensor in an attribute that holds a tensor or a buffer."""
+    object.__setattr__(module, name, tensor)
 
 
-def _walk(
-    module: Module, prefix: str = "", outer: tuple[Module, ...] = ()
-) -> Iterator[tuple[str, Any]]:
-    """Yield `module` and every module and leaf tensor inside it, under each name that it has."""
-    if any(module is other for other in outer):
-        raise ValueError(
-            f"{prefix} refers back to the {type(module).__name__} that holds it, so the model "
-            "would contain itself. Store weakref.ref(module), or pass it to forward."
-        )
-    yield prefix, module
-    for name, member in _members(module):
-        if isinstance(member, Module):
-            yield from _walk(member, _join(prefix, name), (*outer, module))
-        elif member.is_leaf:
-            yield _join(prefix, name), member
-
-
-def _each_once(named: Iterable[tuple[str, Any]], kind: type) -> list[tuple[str, Any]]:
-    """Keep the items of one kind, each under its first name."""
-    first: dict[int, tuple[str, Any]] = {}
-    for name, item in named:
-        if isinstance(item, kind):
-            first.setdefault(id(item), (name, item))
-    return list(first.values())
-
-
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
+def _is_constant(leaf: Tensor) -> bool:
+    """Tell whether a leaf has never been trainable."""
+    return not leaf.requires_grad and not (is_frozen(leaf) and existing_param(leaf) is not None)
 
 
 def _as_buffer(value: Value) -> Tensor | None:
-    """Make a leaf without a gradient, even of ``0.9 * self.average + 0.1 * x``."""
+    """Return `value` as a leaf that has no gradient. A computed tensor is copied."""
     if value is None or (isinstance(value, Tensor) and value.is_leaf and not value.requires_grad):
         return value
     return Tensor(value)

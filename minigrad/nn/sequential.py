@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -35,7 +35,7 @@ class Sequential(Module):
     )
     """
 
-    _names: tuple[str, ...] = ()  # the attributes that hold the layers, in order
+    _names: Sequence[str] = ()  # the attributes that hold the layers, in order
 
     def __init__(self, *layers: Any) -> None:
         named = len(layers) == 1 and isinstance(layers[0], Mapping)
@@ -48,7 +48,7 @@ class Sequential(Module):
         return x
 
     def append(self, layer: Layer) -> Self:
-        """Add a layer at the end."""
+        """Add `layer`, a module or a function, at the end."""
         self._add(
             next(str(i) for i in itertools.count(len(self)) if str(i) not in vars(self)), layer
         )
@@ -58,12 +58,19 @@ class Sequential(Module):
         if not name or hasattr(self, name):
             raise ValueError(f"a layer cannot be named {name!r}, which is empty or taken")
         setattr(self, name, _checked(layer))
-        self._names += (name,)
+        if not isinstance(self._names, list):
+            self._names = list(self._names)
+        self._names.append(name)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _names=list(self._names))  # each can grow without the other
+        return twin
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return Sequential(dict(self._parts()[index]))
-        return list(self)[index]
+            return Sequential({name: getattr(self, name) for name in self._names[index]})
+        return getattr(self, self._names[index])
 
     def __setitem__(self, index: int, layer: Layer) -> None:
         setattr(self, self._names[index], _checked(layer))
@@ -72,9 +79,9 @@ class Sequential(Module):
         return len(self._names)
 
     def __iter__(self) -> Iterator[Layer]:
-        return (getattr(self, name) for name in self._names)
+        return (getattr(self, name) for name in tuple(self._names))
 
-    def _parts(self) -> list[tuple[str, Any]]:
+    def _shown(self, inner: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return list(zip(self._names, self, strict=True))
 
 

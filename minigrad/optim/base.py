@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from minigrad import devices
@@ -11,17 +12,17 @@ from minigrad.optim.hyperparameters import Configurable
 from minigrad.optim.parameter_map import ParameterMap, brief
 from minigrad.optim.slots import Params, Slot
 from minigrad.optim.state import StateView, check_slot
-from minigrad.param import uninterrupted
+from minigrad.param import newly_found, uninterrupted
 from minigrad.saving import Saveable
 
 
 class BaseOptimizer(Configurable, ParameterMap, Saveable):
-    """The base of `Optimizer`, which steps by a rule, and of `ConjugateGradient`."""
+    """The base class of `Optimizer`, which applies a rule, and of `ConjugateGradient`."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Set a hyperparameter, unless it clashes with the others."""
+        """Set a hyperparameter. Raise if it cannot be used together with the others."""
         self._require_unspent()
-        if name.startswith("_") or name not in vars(self):  # the constructor is at work
+        if name.startswith("_") or name not in vars(self):  # private, or set for the first time
             super().__setattr__(name, value)
             return
         trial = self._with({name: getattr(type(self), name)._check(value)})
@@ -36,17 +37,14 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
         self._state_changed()
 
     def _with(self, settings: dict[str, Any]) -> BaseOptimizer:
-        """Try out hyperparameters on a shallow copy."""
+        """Return a shallow copy that has these hyperparameters, and check that they fit."""
         trial = object.__new__(type(self))
         vars(trial).update(vars(self) | settings)
         trial._check_combination()
         return trial
 
-    def _check_combination(self) -> None:
-        """Raise if hyperparameters that are each valid do not go together."""
-
     def _state_changed(self) -> None:
-        """React to a change of rule that adds or drops buffers."""
+        """Called when a new hyperparameter selects a rule that has other buffers."""
         self._launches.clear()
 
     def _own_rates(self) -> dict[str, float]:
@@ -60,25 +58,25 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
     def _buffers(self, slot: Slot) -> dict[str, Any]:
         """Return the buffers that the present rule keeps for `slot`."""
         names = self._state_names()
-        if slot.buffers.keys() - names:  # an earlier rule's kernel would go on using those dropped
+        if slot.buffers.keys() - names:  # an old kernel would still use the buffers that go
             self._launches.clear()
         slot.fit_buffers(names)
         return slot.buffers
 
     @property
     def state(self) -> Mapping[str, dict[str, Any]]:
-        """For each key, the count of steps as "step", and the live buffers by name."""
+        """For each key, its number of steps as "step", and its buffers, which are not copies."""
         return StateView(self)
 
     @uninterrupted
     def reset(self, key: str | None = None) -> None:
-        """Forget the state of one parameter, or of all. Weights and rates stay."""
+        """Clear the state of the parameter `key`, or of all. Weights and rates do not change."""
         for slot in self._slots.values() if key is None else [self._slot(key)]:
             slot.t, slot.buffers = 0, {}
         self._launches.clear()
 
     def state_dict(self) -> dict[str, Any]:
-        """Return a copy, on the host, of the hyperparameters, per-key rates and state."""
+        """Return a copy of the hyperparameters, the keys' own rates and the state, on the CPU."""
         return {
             "config": self.config,
             "rates": self._own_rates(),
@@ -91,11 +89,17 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
 
     @uninterrupted
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take over all that `state_dict` returned. If anything does not fit, nothing changes."""
+        """Load `state`, which came from `state_dict`. If any part does not fit, nothing changes."""
         settings = self._check_state_dict(state)
+        if unsaved := [key for key in self if key not in state["state"]]:
+            warnings.warn(
+                f"the saved state has nothing for the parameters {brief(unsaved)}, which minigrad "
+                "0.1.0 did not find in the model. Their state starts from zero.",
+                stacklevel=3,
+            )
         loaded = {}
         for key, slot in self._slots.items():
-            buffers = dict(state["state"][key])
+            buffers = dict(state["state"].get(key, {"step": 0}))
             loaded[key] = dataclasses.replace(slot, lr=state["rates"].get(key), buffers={})
             loaded[key].fill(int(buffers.pop("step")), buffers)
         vars(self).update(settings)
@@ -115,15 +119,20 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
             )
         settings = self._arguments(state["config"])
         names = self._with(settings)._state_names()  # the saved settings decide which buffers exist
-        for found in (state["state"], state["shapes"], {**self._slots, **state["rates"]}):
-            if found.keys() != self._slots.keys():
+        expected = {
+            key: slot
+            for key, slot in self._slots.items()
+            if key in state["state"] or slot.param not in newly_found
+        }
+        for found in (state["state"], state["shapes"], {**expected, **state["rates"]}):
+            if found.keys() != expected.keys():
                 raise ValueError(
                     f"the state has the keys {brief(list(found))}, "
                     f"but this optimizer has {brief(list(self))}"
                 )
         for rate in state["rates"].values():
             self._arguments({"lr": rate})
-        for key, slot in self._slots.items():
+        for key, slot in expected.items():
             check_slot(slot, state["shapes"][key], state["state"][key], names)
         return settings
 
@@ -138,6 +147,13 @@ class BaseOptimizer(Configurable, ParameterMap, Saveable):
 def from_config(config: Mapping[str, Any], params: Params) -> Any:
     """Build the optimizer that `config` describes, with fresh state.
 
+    Parameters
+    ----------
+    config : dict
+        The `config` of an optimizer. A hyperparameter that is left out gets its default.
+    params : leaf Tensors or Params
+        The parameters to train, as for `Optimizer`.
+
     Examples
     --------
     >>> w = mg.Tensor(1.0, requires_grad=True)
@@ -145,4 +161,6 @@ def from_config(config: Mapping[str, Any], params: Params) -> Any:
     [0.9, 0.999]
     """
     kind = BaseOptimizer._class_of(config)
-    return kind(params, **kind._arguments(config))
+    if isinstance(params, Iterator):  # the constructor may be called more than once
+        params = list(params)
+    return kind._build(kind._arguments(config), params)

@@ -1,4 +1,4 @@
-"""Hyperparameters: attributes that are checked when set, and that describe their owner."""
+"""Hyperparameters: attributes that are checked when they are set, and are saved in a config."""
 
 from __future__ import annotations
 
@@ -12,10 +12,17 @@ from minigrad.arguments import flag, real, whole
 
 
 class Hyperparameter:
-    """Declare, in the body of an optimizer or a penalty, a number that users may set.
+    """Declare a number that users may set, in the class body of an optimizer or a penalty.
 
-    It must be finite, at least `at_least`, and less than `below`. It appears in the owner's `repr`
-    and `config`, so the constructor must take it under the same name.
+    The number appears in the object's `repr` and `config`. If the constructor takes it as an
+    argument, give that argument the same name, so that `from_config` can pass it.
+
+    Parameters
+    ----------
+    at_least : float
+        The smallest value that is allowed.
+    below : float
+        Every value must be less than this, and finite.
 
     Examples
     --------
@@ -31,7 +38,7 @@ class Hyperparameter:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    if TYPE_CHECKING:  # with no __get__, Python reads the instance's own value, at no cost
+    if TYPE_CHECKING:  # without a real __get__, reading is as fast as for any attribute
 
         def __get__(self, instance: object, owner: type | None = None) -> Any: ...
 
@@ -61,7 +68,7 @@ class Pair(Hyperparameter):
 
 
 class Configurable:
-    """Something that its class and its hyperparameters describe in full."""
+    """An object that can be rebuilt from its class and its hyperparameters."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuse a misspelt name, which would otherwise be accepted and have no effect."""
@@ -93,7 +100,7 @@ class Configurable:
 
     @classmethod
     def _class_of(cls, config: Any) -> type[Self]:
-        """Find the subclass that `config` names. The latest of that name wins, as in a notebook."""
+        """Find the subclass that `config` names. If several have that name, take the newest."""
         if not isinstance(config, Mapping) or not isinstance(config.get("type"), str):
             raise ValueError(f"a config is a dict with a 'type', not {config!r}")
         family = [cls]
@@ -114,6 +121,31 @@ class Configurable:
         if unknown := config.keys() - declared.keys() - {"type"}:
             raise ValueError(f"{cls.__name__} has no hyperparameter {min(map(repr, unknown))}")
         return {name: h._check(config[name]) for name, h in declared.items() if name in config}
+
+    @classmethod
+    def _build(cls, settings: dict[str, Any], *leading: Any) -> Self:
+        """Call the constructor, and then set the hyperparameters that it does not take."""
+        named = inspect.signature(cls).parameters.keys()
+        # A constructor with **options may pass on every hyperparameter, or may fix some itself.
+        for wanted in (settings.keys(), named | {"lr"}, named):
+            try:
+                built = cls(*leading, **{k: v for k, v in settings.items() if k in wanted})
+                break
+            except TypeError as error:
+                if wanted is named and error.__traceback__.tb_next:  # type: ignore[union-attr]
+                    raise  # the arguments were accepted, and the error is from further inside
+                problem = error
+        else:
+            raise TypeError(
+                f"{cls.__name__} cannot be built from this config: {problem}. Each argument that "
+                "has no default must be in the config, as a Hyperparameter of the same name."
+            )
+        vars(built).update(settings)
+        built._check_combination()
+        return built
+
+    def _check_combination(self) -> None:
+        """Raise if the hyperparameters are each valid, but cannot be used together."""
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._settings().items())

@@ -1,4 +1,4 @@
-"""`Optimizer`: takes a scalar rule, and applies it to every entry of every parameter."""
+"""`Optimizer`: it applies a rule, written for one weight, to every entry of every parameter."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from minigrad.autograd.tensor import Tensor
 from minigrad.devices import overwrite, to_host
 from minigrad.kernels import rules
 from minigrad.kernels.fusion import Update
-from minigrad.observers import announces
+from minigrad.observers import announces, observing
 from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.errors import NaNLoss
 from minigrad.optim.hyperparameters import Flag, Hyperparameter
 from minigrad.optim.penalties import OptionalPenalty, Penalty
 from minigrad.optim.slots import Params, Slot
+from minigrad.optim.undo import BufferChanges
 from minigrad.param import Param, mark_written, rearranged_at, uninterrupted
 
 Logger = Callable[[dict[str, float]], object]
@@ -33,38 +34,40 @@ class Group(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How to take a step."""
+    """What a step runs. It is valid while `_conditions()` still equals `made_for`."""
 
     update: Update
     groups: list[Group]
     made_for: tuple[Any, ...]
 
 
-WHOLE_PLAN = "plan"  # its key among the launches, with which it is dropped
+WHOLE_PLAN = "plan"  # the plan's key in `_launches`, so clearing those also clears the plan
 
 #: With this setting of Numba's, every rule runs as plain Python, as it does with `jit = False`.
 _NUMBA_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
 
 
 class Optimizer(BaseOptimizer):
-    """The base of first-order optimizers, the built-in ones and your own.
+    """The base class of optimizers that use only the gradient, including those that you write.
 
     A subclass defines ``rule(p, g, <state>, *, <coefficients>)`` for a single weight `p` with
     gradient `g`, and returns the new weight and the new state. Each piece of state starts at 0. A
-    coefficient is `lr`, `t` (the step, from 1), a hyperparameter, or an item of `coefficients`.
+    coefficient is `lr`, `t` (the number of the step, counted from 1), a hyperparameter, or a value
+    that the method `coefficients` returns.
 
     Parameters
     ----------
     params : leaf Tensors or Params
-        An iterable, whose keys become "0", "1", ...; or a mapping or pairs, of names to them.
+        The parameters to train. A list gives them the keys "0", "1" and so on. To choose the keys,
+        pass a dict, or (key, parameter) pairs.
     lr : float
-        The learning rate of every key that has none of its own.
+        The learning rate. `set_lr` can give single keys other rates.
     penalty : Penalty, optional
         Its derivative is added to the gradient.
     weight_decay : float
         Adds ``weight_decay * p`` to the gradient.
     mask_updates : bool
-        An entry whose own gradient is exactly 0 keeps its value and its state.
+        If True, an entry whose gradient is exactly 0 keeps its value and its state.
 
     Examples
     --------
@@ -92,13 +95,17 @@ class Optimizer(BaseOptimizer):
     weight_decay = Hyperparameter()
     mask_updates = Flag()
 
-    #: The update of a single weight, as a static method, or a property that picks a function.
+    #: The update of one weight. It is a static method, or a property that returns a function.
     rule: Any
 
-    #: If true, weight decay bypasses the rule and scales each weight by 1 - lr·weight_decay.
+    #: If true, weight decay multiplies each weight by 1 - lr·weight_decay, and leaves g unchanged.
     decoupled_weight_decay = False
 
     _jit = True
+
+    # What a new scheduler needs to know about the rates: see `LRScheduler._first_bases`.
+    _rates_are_bases = False  # true until a scheduler steps or a saved state is loaded
+    _lost_bases: tuple[tuple[str | None, float, float], ...] = ()  # each is (key, rate, base)
 
     def __init__(
         self,
@@ -113,6 +120,7 @@ class Optimizer(BaseOptimizer):
             raise TypeError(f"{type(self).__name__} needs a `rule`; see help(optim.Optimizer)")
         self.lr, self.penalty = lr, penalty
         self.weight_decay, self.mask_updates = weight_decay, mask_updates
+        self._rates_are_bases = True
         super().__init__(params)
 
     @property
@@ -125,7 +133,17 @@ class Optimizer(BaseOptimizer):
         self._jit = bool(value)
 
     def coefficients(self, lr: float, t: int) -> dict[str, float]:
-        """Compute, once a step, what is the same for every entry. The rule takes it by name."""
+        """Return numbers that are the same for every weight, so that they are computed only once.
+
+        The rule receives each as the keyword argument of the same name.
+
+        Parameters
+        ----------
+        lr : float
+            The learning rate of the parameters that are being updated.
+        t : int
+            The number of this step, counted from 1.
+        """
         return {}
 
     # Stepping
@@ -153,7 +171,7 @@ class Optimizer(BaseOptimizer):
         return plan
 
     def _plan_for(self, keys: tuple[str, ...]) -> Plan:
-        """Sort parameters into groups that agree in kind, rate and step count. Usually all do."""
+        """Group the parameters by kind, rate and step count. Usually there is only one group."""
         chosen = dict.fromkeys(map(self._slot, keys)) if keys else self._slots.values()
         if not chosen:
             raise ValueError("this optimizer has no parameters: register one as opt[key] = ...")
@@ -178,14 +196,14 @@ class Optimizer(BaseOptimizer):
         """Return the kernel for this group, and prepare it if there is none yet."""
         key = (update, self._jit, *group)
         if key not in self._launches:
-            if len(self._launches) > 2 * len(self) + 8:  # step(*keys) can make ever new groups
+            if len(self._launches) > 2 * len(self) + 8:  # step(*keys) can keep making new groups
                 self._launches.clear()
             arrays = [(s.param.data, s.param.grad, *self._buffers(s).values()) for s in group]
             self._launches[key] = kernels.prepare(update, arrays, self._jit)
         return self._launches[key]
 
     def _values(self, update: Update, slot: Slot) -> list[float]:
-        """List the coefficients, in the order that `Update` lays down."""
+        """List the coefficients for the next step of `slot`, in the order that `Update` expects."""
         lr, t = self.lr if slot.lr is None else slot.lr, slot.t + 1
         known = {"lr": lr, "t": t, **self.coefficients(lr, t)}
         values = _look_up(update.rule, ("p", "g"), self, known)
@@ -202,25 +220,53 @@ class Optimizer(BaseOptimizer):
 
     @announces("guarded_step")
     def backward_step(self, loss_fn: Callable[[], Tensor], logger: Logger | None = None) -> float:
-        """Zero the gradients, call `loss_fn`, backpropagate and step. Return the loss before.
+        """Zero the gradients, compute the loss, backpropagate and step. Return that loss.
 
-        `logger` is called with ``{"loss": ..., "lr": ...}``. A NaN loss raises `NaNLoss`. After any
-        error, the parameters and the state are as they were.
+        A NaN loss raises `NaNLoss`. After any error, the parameters, the optimizer's state and the
+        model's buffers are as they were before the call.
+
+        Parameters
+        ----------
+        loss_fn : function
+            It takes no arguments, and returns the loss as a Tensor.
+        logger : function, optional
+            It is called with ``{"loss": ..., "lr": ...}`` just before the step.
         """
         if not callable(loss_fn):
             raise TypeError("backward_step takes a function, such as `lambda: loss(model(x), y)`")
         self.zero_grad()
-        loss = loss_fn()
-        if not isinstance(loss, Tensor):
-            raise TypeError(f"loss_fn must return a Tensor, not {type(loss).__name__}")
-        value = float(loss)
-        if math.isnan(value):
-            raise NaNLoss
-        loss.backward()
-        if logger is not None:
-            logger({"loss": value, "lr": self.lr})
-        self.step()
+        changes, counts = BufferChanges(), None
+        try:
+            with observing(changes):
+                loss = loss_fn()
+            if not isinstance(loss, Tensor):
+                raise TypeError(f"loss_fn must return a Tensor, not {type(loss).__name__}")
+            value = float(loss)
+            if math.isnan(value):
+                raise NaNLoss
+            loss.backward()
+            if logger is not None:
+                logger({"loss": value, "lr": self.lr})
+            counts = [slot.t for slot in self._held.values()]
+            self.step()
+        except BaseException:
+            # If Ctrl-C had to wait for the step, then the step was taken, and its buffers stay.
+            if counts in (None, [slot.t for slot in self._held.values()]):
+                changes.undo()
+            raise
         return value
+
+    # Saving
+
+    def state_dict(self) -> dict[str, Any]:
+        lost = {"lost_bases": [list(row) for row in self._lost_bases]} if self._lost_bases else {}
+        return super().state_dict() | lost
+
+    def _check_state_dict(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        settings = super()._check_state_dict(state)
+        check = Optimizer.lr._check
+        lost = tuple((key, check(r), check(base)) for key, r, base in state.get("lost_bases", ()))
+        return settings | {"_rates_are_bases": False, "_lost_bases": lost}
 
     # Rates
 
@@ -231,7 +277,14 @@ class Optimizer(BaseOptimizer):
         return self.lr if own is None else own
 
     def set_lr(self, lr: float | Mapping[str, float | None]) -> None:
-        """Set the default rate, or give keys rates of their own. None takes a key's away again."""
+        """Set the default learning rate, or the rates of single keys.
+
+        Parameters
+        ----------
+        lr : float or dict
+            A number sets the default rate. A dict gives each of its keys a rate of its own, and
+            the value None makes a key use the default again.
+        """
         if not isinstance(lr, Mapping):
             self.lr = lr
             return
@@ -248,15 +301,16 @@ class Optimizer(BaseOptimizer):
 
     @uninterrupted
     def _convert(self, kind: type[Converted], **settings: Any) -> Converted:
-        """Hand the parameters, rates and state over to a new optimizer, and retire this one."""
+        """Move the parameters, rates and state to a new optimizer. This one is then unusable."""
         self._require_unspent()
         if type(self).__module__ != kind.__module__:
             raise TypeError(
                 f"converting would give a plain {kind.__name__}, without what "
                 f"{type(self).__name__} adds. Write a subclass of {kind.__name__} and build that."
             )
-        new = kind({}, **self._settings() | settings)
+        new = kind._build(kind._arguments(self._settings() | settings), {})
         new._held, new._jit = self._held, self._jit
+        new._rates_are_bases, new._lost_bases = self._rates_are_bases, self._lost_bases
         if new._state_names() != self._state_names():
             new._state_changed()
         vars(self).update(_successor=new, _held={}, _launches={})

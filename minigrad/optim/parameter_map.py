@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
 from minigrad.observers import announces
 from minigrad.optim import slots
 from minigrad.optim.slots import Entry, Params, Slot
-from minigrad.param import Param, uninterrupted
+from minigrad.param import Param, holders, uninterrupted
+from minigrad.param import is_held as is_held
+
+ZEROING = "zeroing"  # the key in `_launches` of what `zero_grad` runs
 
 
 class ParameterMap(Mapping[str, Any]):
     """Holds a `Slot` for each parameter, under its key."""
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # not a Mapping's comparison of contents
+    __eq__, __hash__ = object.__eq__, object.__hash__  # by identity, and not by contents
 
     _held: dict[str, Slot]
-    #: Kernels that are ready to run. They hold addresses, so any change of arrays clears this.
+    #: Kernels that are ready to run. They hold the addresses of arrays, so this is cleared whenever
+    #: an array is added, replaced or removed.
     _launches: dict[Any, Any]
+    _places: dict[object, Slot] | None = None  # the slots by address, once `_register` needs that
     _successor: Any = None  # the optimizer that this one was converted into
 
     def __init__(self, params: Params) -> None:
@@ -55,13 +61,26 @@ class ParameterMap(Mapping[str, Any]):
 
     @uninterrupted
     def __delitem__(self, key: str) -> None:
-        del self._slots[self._slot(key).key]
+        slot = self._slots.pop(self._slot(key).key)
+        if self._places:
+            del self._places[slot.place()]
         self._launches.clear()
 
     def __setitem__(self, key: str, value: Any) -> None:
-        """Register a leaf or a Param, or else copy values in. State survives if the shape does."""
+        """Make a leaf or a Param the parameter of `key`. Copy any other value into the parameter.
+
+        The state of `key` is kept, unless the shape changes.
+        """
         old = self._slots.get(key)
         if isinstance(value, Param) or (isinstance(value, Tensor) and value.is_leaf):
+            is_constant = isinstance(value, Tensor) and not value.requires_grad
+            if is_constant and old is not None and getattr(old.entry, "requires_grad", True):
+                warnings.warn(
+                    f"opt[{key!r}] is being replaced by a tensor with requires_grad=False, so "
+                    "this optimizer will no longer train the old parameter or the new one. To "
+                    f"change only the values, leave out detach(), or write opt[{key!r}].data = ...",
+                    stacklevel=2,
+                )
             self._register(key, value)
             return
         values = Tensor(value, requires_grad=True, dtype=old and old.kind.dtype)
@@ -76,57 +95,59 @@ class ParameterMap(Mapping[str, Any]):
     @uninterrupted
     def _register(self, key: str, entry: Entry) -> None:
         new, old = Slot(key, entry), self._slots.get(key)
-        place = new.place()
-        for other in self._slots.values():
-            if other is not old and other.place() == place:
-                raise ValueError(f"{key!r} would be stepped twice: it is held as {other.key!r}")
+        if self._places is None:
+            self._places = {slot.place(): slot for slot in self._slots.values()}
+        other = self._places.get(new.place())
+        if other is not None and other is not old:
+            raise ValueError(f"{key!r} would be stepped twice: it is held as {other.key!r}")
         if old is not None:
             new.lr = old.lr
             if old.shape == new.shape:
                 new.fill(old.t, old.buffers)
-        self._slots[key] = new
+            del self._places[old.place()]
+        self._slots[key] = self._places[new.place()] = new
         _hold([new])
         self._launches.clear()
 
     @announces("zero_grad")
     def zero_grad(self) -> None:
         """Set every gradient to zero, in place."""
-        on_gpu: dict[slots.Kind, list[Param]] = {}
+        if ZEROING not in self._launches:
+            self._launches[ZEROING] = self._plan_zeroing()
+        on_cpu, launches = self._launches[ZEROING]
+        for grad in on_cpu:
+            grad.fill(0)
+        for launch in launches:
+            launch()
+
+    def _plan_zeroing(self) -> tuple[list[Any], list[Callable[[], None]]]:
+        """Return the gradients on the CPU, and the kernels that zero those on the GPU."""
+        on_cpu = []
+        on_gpu: dict[slots.Kind, list[Any]] = {}
         for slot in self._slots.values():
             if slot.kind.device == "cpu":
-                slot.grad.fill(0)
-            else:
-                on_gpu.setdefault(slot.kind, []).append(slot.param)
-        for kind, params in on_gpu.items():  # a launch for each array would take much longer
-            if kind not in self._launches:
-                self._launches[kind] = kernels.prepare_zeroing([param.grad for param in params])
-            self._launches[kind]()
+                on_cpu.append(slot.grad)
+            else:  # one launch for each array would take much longer than one for all
+                on_gpu.setdefault(slot.kind, []).append(slot.grad)
+        return on_cpu, [kernels.prepare_zeroing(grads) for grads in on_gpu.values()]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_launches": {}}  # a copy must not step the original's memory
+        # These hold addresses. With them, a copy would update the original's memory.
+        return vars(self) | {"_launches": {}, "_places": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._replace_slots(self._held)
 
     def _replace_slots(self, new: dict[str, Slot]) -> None:
-        vars(self).update(_held=new, _launches={})
+        vars(self).update(_held=dict(new), _launches={}, _places=None)
         _hold(new.values())
-
-
-#: The slots that hold each Param. A slot lives only as long as its optimizer keeps it.
-_holders: WeakKeyDictionary[Param, WeakSet[Slot]] = WeakKeyDictionary()
 
 
 @announces("hold")
 def _hold(new: Iterable[Slot]) -> None:
     for slot in new:
-        _holders.setdefault(slot.param, WeakSet()).add(slot)
-
-
-def is_held(param: Param) -> bool:
-    """Tell whether any optimizer holds `param`."""
-    return bool(_holders.get(param))
+        holders.setdefault(slot.param, WeakSet()).add(slot)
 
 
 def active_params(optimizer: ParameterMap) -> dict[str, Param]:

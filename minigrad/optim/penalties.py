@@ -107,7 +107,7 @@ class OptionalPenalty(Hyperparameter):
     def _check(self, value: Any) -> Penalty | None:
         if isinstance(value, Mapping):
             kind = Penalty._class_of(value)
-            return kind(**kind._arguments(value))
+            return kind._build(kind._arguments(value))
         if value is None or (isinstance(value, Penalty) and hasattr(value, "derivative")):
             return value
         raise TypeError(

@@ -1,8 +1,9 @@
-"""`LRScheduler`: applies a schedule to an optimizer's rates, and saves its place."""
+"""`LRScheduler`: applies a schedule to an optimizer's rates, and saves its progress."""
 
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,22 +12,24 @@ from minigrad.optim.optimizer import Optimizer
 from minigrad.param import tick, uninterrupted
 from minigrad.saving import Saveable
 
-#: The default rate under None, then the rate of each key that has its own.
+#: The default rate has the key None. The other items are the keys that have their own rates.
 Rates = dict[str | None, float]
 
 
 class LRScheduler(Configurable, Saveable):
-    """Set an optimizer's rates, the default and each key's own, from the number of the epoch.
+    """The base class of schedulers, which set an optimizer's learning rates in each epoch.
 
-    A rate that the user or another scheduler has changed gets a new base, so that the schedule
-    carries on from it. That is why two schedulers on one optimizer multiply.
+    A schedule is a formula of the epoch and of the *base*, which is the rate that it starts from.
+    If you or another scheduler change a rate, the schedule continues from the new value. So the
+    factors of two schedulers on one optimizer are multiplied.
 
     Parameters
     ----------
     optimizer : Optimizer
+        The optimizer whose rates are set: the default rate, and each key's own.
     last_epoch : int
-        With -1, the optimizer's rates are the bases. Otherwise they are taken to be the rates of
-        epoch ``last_epoch + 1``, as they are in an optimizer that was saved then.
+        The schedule starts in epoch ``last_epoch + 1``. To resume a run, load the optimizer first.
+        Its rates are then taken as the rates of that epoch.
     """
 
     last_epoch = Count()
@@ -37,7 +40,32 @@ class LRScheduler(Configurable, Saveable):
         self.last_epoch = first_epoch(last_epoch)
         self._bases: Rates = {}
         self._written: Rates = {}
-        self._move_to(self.last_epoch, self._rates() if last_epoch == -1 else self._rebased())
+        self._move_to(self.last_epoch, self._first_bases(resumes=last_epoch != -1))
+
+    def _first_bases(self, resumes: bool) -> Rates:
+        """Decide from which base each rate starts."""
+        optimizer, rates = self.optimizer, self._rates()
+        if optimizer._rates_are_bases:
+            if resumes and any(self.rate(r, self.last_epoch) != r for r in rates.values()):
+                warnings.warn(
+                    f"last_epoch was given, but the optimizer is new, so {optimizer.lr} is taken "
+                    "as its rate before any schedule. To resume a run, load the optimizer's state "
+                    "before you create the scheduler.",
+                    stacklevel=4,
+                )
+            return rates
+        bases = self._rebased() if resumes else dict(rates)
+        # An earlier schedule may have ended at a rate that this one could never rise from.
+        for key, rate, base in optimizer._lost_bases:
+            if rates.get(key) == rate and rate in (0, self._floor()):
+                bases[key] = base
+        if not any(rates.values()) and not any(bases.values()):
+            warnings.warn(
+                "every rate of this optimizer is 0, so the schedule has no rate to start from. "
+                "Set opt.lr before you create the scheduler, or load the scheduler's saved state.",
+                stacklevel=4,
+            )
+        return bases
 
     def rate(self, base: float, epoch: int) -> float:
         """Return the rate in `epoch`, counted from 0, of a schedule that starts from `base`."""
@@ -48,7 +76,7 @@ class LRScheduler(Configurable, Saveable):
         self._move_to(self.last_epoch + 1, self._rebased())
 
     def get_last_lr(self) -> list[float]:
-        """Return the rates last set: the default, then those of keys that have their own."""
+        """Return the rates that were set last: the default rate, and then the keys' own rates."""
         return list(self._written.values())
 
     @property
@@ -80,6 +108,12 @@ class LRScheduler(Configurable, Saveable):
     @uninterrupted
     def _enter(self, epoch: int, bases: Rates, rates: Rates) -> None:
         self._set_rates(rates)
+        if epoch > self.last_epoch:
+            self.optimizer._rates_are_bases = False
+            # A rate at its floor no longer shows its base, which a later scheduler will need.
+            floor = self._floor()
+            lost = [(key, floor, base) for key, base in bases.items() if rates[key] == floor < base]
+            self.optimizer._lost_bases = tuple(lost) or self.optimizer._lost_bases
         self.last_epoch, self._bases, self._written = epoch, bases, rates
 
     def _rebased(self) -> Rates:
@@ -90,12 +124,16 @@ class LRScheduler(Configurable, Saveable):
                 bases[key] = self._bases[key]
             elif slope := self._slope(epoch):
                 bases[key] = (rate - self.rate(0, epoch)) / slope
-            elif self._slope(epoch + 1):  # a warm-up from 0, say: every base gives the same now
+            elif self._slope(epoch + 1):  # such as the start of a warm-up from 0
                 bases[key] = rate
-        return bases  # where the schedule has ended at 0, a new rate gets no base, and so stays
+        return bases  # if the schedule has ended at 0, a new rate gets no base and stays as it is
+
+    def _floor(self) -> float:
+        """Return the rate that the schedule falls towards, whatever its base."""
+        return 0.0
 
     def _slope(self, epoch: int) -> float:
-        """A schedule is linear in its base. Return the slope, or 0 if too small to divide by."""
+        """Return how much the rate grows when the base grows by 1, or 0 if that is tiny."""
         slope = self.rate(1, epoch) - self.rate(0, epoch)
         return 0 if abs(slope) < 1e-300 else slope
 
@@ -109,12 +147,13 @@ class LRScheduler(Configurable, Saveable):
 
     @uninterrupted
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take over all that `state_dict` returned. If anything does not fit, nothing changes.
+        """Load `state`, which came from `state_dict`. If any part does not fit, nothing changes.
 
-        The optimizer's rates are set too, so it may be loaded before, after or not at all.
+        This also sets the optimizer's rates, so you can load the optimizer before or after it.
         """
         settings, (self._bases, self._written, rates) = self._check_state_dict(state)
         self._set_rates(rates)
+        self.optimizer._rates_are_bases = False
         for scheduler, values in settings:
             vars(scheduler).update(values)
 

@@ -126,6 +126,9 @@ class CosineAnnealingLR(LRScheduler):
         height = (1 + math.cos(math.pi * epoch / self.T_max)) / 2
         return height * base + (1 - height) * self.eta_min
 
+    def _floor(self) -> float:
+        return self.eta_min
+
 
 class LinearLR(LRScheduler):
     """Scale the rate by a factor that goes in a straight line, for `total_iters` epochs.
@@ -233,9 +236,9 @@ class SequentialLR(LRScheduler):
                 raise ValueError(f"schedulers[{i}] belongs to another optimizer: give all the same")
         self.milestones = milestones
         first_epoch(last_epoch)  # checked before any rate changes
-        # Each part set the rates for its epoch 0 when it was built. Undo that, the latest first.
+        # Each part set the rates for its epoch 0 when it was built. Undo that, the newest first.
         for part in sorted(set(self._parts), key=lambda part: part._created, reverse=True):
-            if part.last_epoch == 0:
+            if part.last_epoch == 0 or optimizer._rates_are_bases:
                 part._set_rates(part._rates() | part._rebased())
         super().__init__(optimizer, last_epoch)
 
@@ -245,6 +248,9 @@ class SequentialLR(LRScheduler):
         if start and isinstance(part, MultiplicativeLR):  # it builds on the previous rate
             base = self.rate(base, start - 1) * part._factor(0)
         return part.rate(base, epoch - start)
+
+    def _floor(self) -> float:
+        return self._parts[-1]._floor()
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, self._fitting(value) if name == "milestones" else value)

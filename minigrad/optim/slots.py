@@ -1,4 +1,4 @@
-"""What an optimizer keeps for one parameter, and which things may become parameters."""
+"""`Slot`, which an optimizer keeps for each parameter, and the checks on its `params`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array, DeviceError, device_of, overwrite
-from minigrad.param import Param, has_moved, layout_of
+from minigrad.param import Param, gradient_of, has_moved, layout_of, unshared
 
 Entry = Tensor | Param
 Params = Iterable[Entry] | Mapping[str, Entry] | Iterable[tuple[str, Entry]]
@@ -25,12 +25,12 @@ class Kind(NamedTuple):
 
 @dataclass(eq=False)
 class Slot:
-    """One parameter's place in an optimizer."""
+    """One parameter of an optimizer, with its key, rate, step count and state."""
 
     key: str
     entry: Entry  # what the user registered
-    lr: float | None = None  # a rate of its own, if it has one
-    t: int = 0  # the steps that it has taken
+    lr: float | None = None  # its own learning rate, if it has one
+    t: int = 0  # the number of steps that it has taken
     buffers: dict[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -54,16 +54,21 @@ class Slot:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        vars(self).pop("grad", None)  # version 0.1.0 saved a second mention of the gradient
+        self.buffers = {name: unshared(array) for name, array in self.buffers.items()}
         self._describe()  # the arrays of a copy may be laid out differently
 
+    @property
+    def grad(self) -> Array:
+        return gradient_of(self.param)
+
     def _describe(self) -> None:
-        self.grad = self.param.grad
         data, grad = layout_of(self.param.data), layout_of(self.grad)
         self.shape = data.shape
         self.kind = Kind(device_of(self.grad), data.dtype.name, bool(data.strides or grad.strides))
 
     def is_active(self) -> bool:
-        """Tell whether this parameter is to be stepped, which a frozen one is not."""
+        """Tell whether a step should update this parameter. A frozen one is not updated."""
         if has_moved(self.param):
             raise DeviceError(
                 f"parameter {self.key!r} was moved to another device after this optimizer was "
@@ -81,26 +86,26 @@ class Slot:
         }
 
     def fill(self, t: int, buffers: Mapping[str, Array]) -> None:
-        """Take over a step count, and a copy of each buffer."""
+        """Set the step count, and copy the values of `buffers` into this slot's own."""
         self.t = t
         self.fit_buffers(buffers)
         for name, values in buffers.items():
             overwrite(self.buffers[name], values)
 
     def place(self) -> object:
-        """Return something that two slots share only if their weights start at one address."""
+        """Return a value that is equal for two slots if their weights start at one address."""
         if 0 in self.shape:
             return id(self.param)
         return self.kind.device, layout_of(self.param.data).address
 
     def is_tied_to(self, other: Slot) -> bool:
-        """Tell whether `other`, in the same place, is the very same weights and gradient."""
+        """Tell whether `other` has exactly the same memory for its weights and its gradient."""
         a, b = self.param, other.param
         return (layout_of(a.data), layout_of(a.grad)) == (layout_of(b.data), layout_of(b.grad))
 
 
 def collect(params: Params) -> dict[str, Slot]:
-    """Turn a constructor's `params` into slots. Tied weights get one, under their first key."""
+    """Turn a constructor's `params` into slots. A tied weight gets one, under its first key."""
     slots: dict[str, Slot] = {}
     places: dict[object, Slot] = {}
     for key, entry in _named(params):

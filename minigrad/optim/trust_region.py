@@ -2,7 +2,7 @@
 
 Near the current parameters, a step -x changes the loss by about -gᵀx and goes a distance of about
 ½xᵀAx, where A is the distance's Hessian. The best step of a given distance therefore lies along
-A⁻¹g. A is never formed: conjugate gradient needs only its products with vectors.
+A⁻¹g. A is never computed as a matrix: conjugate gradient needs only its products with vectors.
 """
 
 from __future__ import annotations
@@ -18,13 +18,14 @@ from minigrad.autograd import shapes
 from minigrad.autograd.functional import grad
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
-from minigrad.observers import announces
+from minigrad.observers import announces, observing
 from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.errors import ConstraintViolated, LossNotImproving, NaNConstraint, NaNLoss
 from minigrad.optim.hyperparameters import Count, Flag, Hyperparameter
 from minigrad.optim.optimizer import Logger
 from minigrad.optim.parameter_map import active_params
 from minigrad.optim.slots import Entry, Params
+from minigrad.optim.undo import BufferChanges
 from minigrad.param import Param, uninterrupted
 
 LossAndDistance = Callable[[], tuple[Tensor, Tensor]]
@@ -55,18 +56,18 @@ def conjugate_gradient(A: Callable[[Array], Array], b: Array, iterations: int) -
 
 
 class ConjugateGradient(BaseOptimizer):
-    """Lower the loss as far as a bound on some distance from the current parameters allows.
+    """Lower the loss as much as possible, within a set distance from the current parameters.
 
     It has no learning rate and no ``step``: call `trust_region_backward_step`.
 
     Parameters
     ----------
     params : leaf Tensors
-        As for `Optimizer`, but not bare Params, which have no graph to take a Hessian from.
+        As for `Optimizer`. A Param is not accepted, because it has no second derivatives.
     iterations : int
-        The most iterations of conjugate gradient. Each costs one Hessian-vector product.
+        The limit on iterations of conjugate gradient. Each costs one Hessian-vector product.
     max_backtracks : int
-        The most steps to try, the full one included.
+        The limit on the number of trial steps. The first trial is the full step.
     backtrack_ratio : float
         The length of each trial relative to the one before, in [0, 1).
     damping : float
@@ -120,16 +121,17 @@ class ConjugateGradient(BaseOptimizer):
     def trust_region_backward_step(
         self, fn: LossAndDistance, max_distance: float, logger: Logger | None = None
     ) -> float:
-        """Take one step, and return the loss before it. No `.grad` is read or written.
+        """Take one step, and return the loss as it was before. No `.grad` is read or written.
 
-        After any error, the parameters are bit for bit as they were.
+        After any error, the parameters and the model's buffers are exactly as they were.
 
         Parameters
         ----------
         fn : callable
-            Returns ``(loss, distance)``, and is called several times. The distance is measured from
-            a detached copy of where the step starts, so there it is 0, its minimum.
+            It returns ``(loss, distance)``, and is called several times. Measure the distance from
+            a detached copy of the starting point, so that it has its minimum, 0, at that point.
         max_distance : float
+            The largest distance that the step may go.
         logger : callable, optional
             Called, if the step is taken, with a dict of ``step_size``, ``num_backtracks``,
             ``loss_initial``, ``loss_final`` and ``distance_final``.
@@ -137,7 +139,7 @@ class ConjugateGradient(BaseOptimizer):
         Raises
         ------
         NaNLoss, NaNConstraint, LossNotImproving, ConstraintViolated
-            If no trial is good: the first of these that is true of the last one.
+            If no trial step is accepted. The error is the first of these that fits the last trial.
         """
         if not callable(fn):
             raise TypeError(f"fn must be a function that returns (loss, distance), not {fn!r}")
@@ -148,19 +150,24 @@ class ConjugateGradient(BaseOptimizer):
         weights = [self[key] for key in keys]
         start = [w.data.copy() for w in weights]
         counts = {self._slot(key): self._slot(key).t for key in keys}
+        first, trial = BufferChanges(), BufferChanges()
 
         @uninterrupted
         def undo() -> None:
+            trial.undo()
+            first.undo()
             for w, values in zip(weights, start, strict=True):
                 w.data = values
             for slot, t in counts.items():
                 slot.t = t
 
         try:
-            loss_initial, x, s = self._full_step(fn, weights, max_distance)
+            loss_initial, x, s = self._full_step(_evaluate(fn, first), weights, max_distance)
             for i in range(self.max_backtracks):
+                trial.undo()  # the previous trial was rejected, and may have left NaN in a buffer
+                trial = BufferChanges()
                 _move(weights, start, x, -(self.backtrack_ratio**i) * s)
-                loss, distance = map(float, _evaluate(fn))
+                loss, distance = map(float, _evaluate(fn, trial))
                 if loss < loss_initial and distance <= max_distance:
                     break
             else:
@@ -176,10 +183,10 @@ class ConjugateGradient(BaseOptimizer):
         return loss_initial
 
     def _full_step(
-        self, fn: LossAndDistance, weights: list[Tensor], max_distance: float
+        self, at_start: tuple[Tensor, Tensor], weights: list[Tensor], max_distance: float
     ) -> tuple[float, Array, float]:
         """Return the loss, the direction x = A⁻¹g, and the s with ½(sx)ᵀA(sx) = max_distance."""
-        loss, distance = _evaluate(fn)
+        loss, distance = at_start
         _require_graphs(loss=loss, distance=distance)
         if math.isnan(float(loss)):
             raise NaNLoss
@@ -196,7 +203,7 @@ class ConjugateGradient(BaseOptimizer):
         return float(loss), x, 1.0 if math.isnan(s) else s
 
     def _judge(self, loss: float, loss_initial: float, distance: float, bound: float) -> None:
-        """Raise for a last trial that failed, unless it is to be taken all the same."""
+        """Raise the error for a last trial that failed, unless `accept_violation` allows it."""
         if math.isnan(loss):
             raise NaNLoss
         if math.isnan(distance):
@@ -207,7 +214,7 @@ class ConjugateGradient(BaseOptimizer):
             raise ConstraintViolated(distance, bound)
 
 
-# The maths sees all parameters as one vector
+# The formulas treat all the parameters as one vector
 
 
 def _vector(parts: list[Tensor]) -> Tensor:
@@ -229,8 +236,9 @@ def _move(weights: list[Tensor], start: Iterable[Array], x: Array, length: float
 # Checks
 
 
-def _evaluate(fn: LossAndDistance) -> tuple[Tensor, Tensor]:
-    pair = fn()
+def _evaluate(fn: LossAndDistance, changes: BufferChanges) -> tuple[Tensor, Tensor]:
+    with observing(changes):
+        pair = fn()
     parts = pair if isinstance(pair, tuple | list) else [pair]
     if len(parts) != 2 or not all(isinstance(part, Tensor) for part in parts):
         found = ", ".join(type(part).__name__ for part in parts)

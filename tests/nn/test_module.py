@@ -1,14 +1,17 @@
 """How a module finds, saves, copies and shows what it holds."""
 
+import collections
 import copy
+import dataclasses
 import pickle
 import re
+import types
 
 import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import nn
+from minigrad import nn, optim
 
 
 class Nested(nn.Module):
@@ -190,6 +193,85 @@ def test_sequential_acts_as_a_list():
     ]
     model[-1] = nn.Linear(3, 5)
     assert model(X).shape == (3, 5) and model.state_dict()["2.bias"].shape == (5,)
+
+
+@pytest.mark.parametrize("clone", [lambda x: x, copy.deepcopy])
+def test_a_constant_stays_constant_through_freezing_and_unfreezing(clone):
+    model = Nested()
+    optim.SGD(model.parameters(), lr=0.1)  # which gives even the constant a gradient array
+    model = clone(model.requires_grad_(False)).requires_grad_().requires_grad_()
+    assert [p.requires_grad for p in model.parameters()] == [False] + [True] * 5
+
+
+def test_a_module_that_was_never_frozen_makes_its_constants_trainable_and_warns():
+    with pytest.warns(UserWarning, match=r"\['frozen'\] trainable"):
+        assert Nested().requires_grad_().frozen.requires_grad
+
+
+def test_an_integer_tensor_is_saved_and_an_older_state_may_lack_it():
+    source, model = Nested(), Nested()
+    source.steps.data = [5, 6]
+    state = source.state_dict()
+    model.load_state_dict(state)
+    del state["steps"]
+    with pytest.warns(UserWarning, match=r"lacks \['steps'\]"):
+        model.load_state_dict(state)
+    assert model.steps.data.tolist() == [5, 6]
+
+
+@dataclasses.dataclass
+class Parts:
+    a: object
+
+
+@pytest.mark.parametrize(
+    "contain",
+    [
+        lambda layer: collections.deque([layer]),
+        lambda layer: collections.UserList([layer]),
+        lambda layer: collections.UserDict(a=layer),
+        lambda layer: types.SimpleNamespace(a=[layer]),
+        lambda layer: np.array([layer]),
+        Parts,
+    ],
+)
+def test_layers_in_other_containers_are_found_and_older_states_still_load(contain):
+    model, inner = nn.Module(), nn.Linear(2, 3)
+    model.inner, model.head = None, nn.Linear(3, 1)
+    opt = optim.Adam(model.parameters())
+    opt.step()
+    older = model.state_dict(), opt.state_dict()
+
+    model.inner = contain(inner)
+    assert list(map(id, model.parameters()[2:])) == [id(inner.weight), id(inner.bias)]
+    assert len(model.state_dict()) == 4 and not model.eval().modules()[-1].training
+    opt = optim.Adam(model.parameters())
+    for owner, state in zip((model, opt), older, strict=True):
+        with pytest.warns(UserWarning, match=r"0\.1\.0"):
+            owner.load_state_dict(state)
+    assert [state["step"] for state in opt.state.values()] == [1, 1, 0, 0]
+
+
+def test_data_and_references_back_in_other_containers_are_passed_over():
+    model = nn.MLP(2, 2)
+    model.memory = collections.deque([(mg.Tensor([1.0]), mg.Tensor(1))])
+    model[0].context = types.SimpleNamespace(model=model)
+    assert list(model.eval().state_dict()) == ["0.weight", "0.bias"]
+    assert repr(model).count("Linear") == 1
+
+
+def test_train_and_apply_open_each_module_of_a_deep_model_only_twice(monkeypatch):
+    model, opened, contents = nn.ReLU(), [], nn.members._contents
+    for _ in range(50):
+        model = holding(lambda _, inner=model: inner)
+    monkeypatch.setattr(nn.members, "_contents", lambda item: opened.append(1) or contents(item))
+    model.eval().apply(id)
+    assert len(opened) == 2 * 2 * 51
+
+
+def test_a_shallow_copy_of_a_sequential_grows_by_itself():
+    model = nn.MLP(2, 2)
+    assert (len(copy.copy(model).append(mg.relu)), len(model)) == (2, 1)
 
 
 def holding(value):

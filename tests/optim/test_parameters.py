@@ -164,3 +164,28 @@ def test_a_model_moved_after_its_optimizer_was_built_is_caught(standin):
     model.to("cuda")
     with pytest.raises(mg.DeviceError, match="build the optimizer after"):
         opt.step()
+
+
+def test_replacing_a_parameter_by_a_constant_warns():
+    model = mg.nn.Linear(1, 1)
+    opt = optim.SGD(model.named_parameters(), lr=0.1)
+    with pytest.warns(UserWarning, match=r"opt\['bias'\].data = "):
+        opt["bias"] = opt["bias"].clip(-1, 1).detach()
+    with pytest.warns(UserWarning, match=r"assign to \.weight\.data"):
+        model.weight = model.weight.clip(-1, 1).detach()
+
+
+def test_registering_looks_at_no_other_parameter(monkeypatch):
+    opt, looks, place = optim.SGD({}, lr=0.1), [], optim.slots.Slot.place
+    monkeypatch.setattr(optim.slots.Slot, "place", lambda slot: looks.append(1) or place(slot))
+    for i in range(100):
+        opt[str(i)] = mg.Tensor(1.0, requires_grad=True)
+    assert len(looks) <= 200
+    w = opt["7"]
+    with pytest.raises(ValueError, match="held as '7'"):
+        opt["again"] = w
+    del opt["7"]
+    opt["again"] = w
+    opt["again"] = mg.Tensor(1.0, requires_grad=True)
+    opt["7"] = w
+    assert len(opt) == 101

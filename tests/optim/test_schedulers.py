@@ -107,8 +107,34 @@ def test_last_epoch_carries_on_from_the_optimizers_rates(kind):
     argument = 0.9 if kind == "ExponentialLR" else 10
     opt = sgd(b=0.5)
     unbroken = history(opt, getattr(optim, kind)(opt, argument))
-    opt = sgd(unbroken[7][0], b=unbroken[7][1])
+    opt.load_state_dict(sgd(unbroken[7][0], b=unbroken[7][1]).state_dict())
     assert_close(history(opt, getattr(optim, kind)(opt, argument, last_epoch=6))[:24], unbroken[7:])
+
+
+def test_last_epoch_on_a_new_optimizer_starts_from_its_rate_and_warns():
+    opt = sgd()
+    with pytest.warns(UserWarning, match="the optimizer is new"):
+        scheduler = optim.LinearLR(opt, 0.01, 1, 10, last_epoch=0)
+    expected = [0.1 * (0.01 + 0.099 * epoch) for epoch in range(1, 11)]
+    assert_close([a for a, _ in history(opt, scheduler, epochs=9)], expected)
+
+
+@pytest.mark.parametrize("eta_min", [0, 0.01])
+@pytest.mark.parametrize("reloaded", [False, True])
+def test_a_new_cosine_starts_from_the_base_of_one_that_has_ended(eta_min, reloaded):
+    opt = sgd(b=0.5)
+    first = history(opt, optim.CosineAnnealingLR(opt, 4, eta_min), epochs=4)
+    if reloaded:
+        state, opt = opt.state_dict(), sgd(9.0)
+        opt.load_state_dict(json.loads(json.dumps(state)))
+    assert_close(history(opt, optim.CosineAnnealingLR(opt, 4, eta_min), epochs=4), first)
+
+
+def test_a_schedule_that_can_only_stay_at_0_warns():
+    opt = sgd()
+    opt.load_state_dict(sgd(0.0).state_dict())
+    with pytest.warns(UserWarning, match="no rate to start from"):
+        optim.CosineAnnealingLR(opt, 4)
 
 
 @given(st.integers(1, 50), st.floats(0, 0.05), st.integers(0, 100), st.floats(0.06, 10))
