@@ -9,7 +9,7 @@ from minigrad.nn.module import Module
 
 
 class Identity(Module):
-    """Return the input: a placeholder for a layer that is left out."""
+    """Return the input unchanged. Use it in the place of a layer that you want to leave out."""
 
     def forward(self, x: Value) -> Value:
         return x
@@ -39,7 +39,10 @@ class LeakyReLU(Module):
 
 
 class GELU(Module):
-    """Apply x·Φ(x), exactly or with ``approximate="tanh"``: see `minigrad.gelu`."""
+    """Apply x·Φ(x), as `minigrad.gelu` does.
+
+    `approximate` is "none" for the exact function, or "tanh" for a common approximation.
+    """
 
     def __init__(self, approximate: str = "none") -> None:
         if approximate not in ("none", "tanh"):
@@ -65,7 +68,7 @@ class Tanh(Module):
 
 
 class Softplus(Module):
-    """Apply ln(1 + exp(βx)) / β, which nears a relu as `beta` grows."""
+    """Apply ln(1 + exp(βx)) / β, which gets closer to a relu as `beta` grows."""
 
     def __init__(self, beta: float = 1.0) -> None:
         self.beta = real("Softplus's beta", beta)
@@ -81,7 +84,7 @@ class Softplus(Module):
 class Softmax(Module):
     """Turn scores into probabilities along the axis `dim`.
 
-    `cross_entropy` does this itself, so a model that is trained with it ends without one.
+    `cross_entropy` does this itself, so do not end a model with Softmax if you use that loss.
     """
 
     def __init__(self, dim: int = -1) -> None:

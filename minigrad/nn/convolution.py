@@ -23,7 +23,7 @@ _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "c
 
 
 # Seen as matrices, one for each group of channels, a convolution is output = filters @ columns.
-# The vjps are those of that product. As one op, it takes less time than a chain of reshapes.
+# The vjps are those of that product. One op is faster than a chain of reshapes and products.
 
 
 def _filters(weight: Value, groups: int) -> Value:
@@ -139,7 +139,14 @@ class Conv1d(_Convolution):
     """Slide filters along signals of shape (batch, in_channels, length).
 
     y[n, o, i] = bias[o] + Σ weight[o, c, k] · x[n, c, i·stride + k·dilation], summed over c and k,
-    where `x` is already padded. The arguments are those of `Conv2d`.
+    where `x` is already padded.
+
+    Parameters
+    ----------
+    in_channels, out_channels, kernel_size, stride, padding, dilation
+        As for `Conv2d`, with one axis in place of two.
+    groups, bias, padding_mode, dtype
+        As for `Conv2d`.
 
     Examples
     --------
@@ -160,16 +167,24 @@ class Conv2d(_Convolution):
     Parameters
     ----------
     in_channels, out_channels : int
-    kernel_size, stride : int, or one for each axis
+        The numbers of channels in the input and in the output. Each output channel has one filter.
+    kernel_size : int, or one for each axis
+        The size of a filter.
+    stride : int, or one for each axis
+        How far a filter moves from one position to the next.
     padding : int, one for each axis, "valid" or "same"
-        The border on each side. "same" keeps the size and needs stride 1; "valid" is 0.
+        The width of the border that is added on each side. "valid" means 0. "same" makes the
+        output as large as the input, and needs a stride of 1.
     dilation : int, or one for each axis
-        The step between a filter's entries.
+        The distance in the input between two neighbouring entries of a filter.
     groups : int
         Split the channels into this many groups, each convolved on its own.
     bias : bool
+        Whether to add a learned number to each output channel.
     padding_mode : {"zeros", "reflect", "replicate", "circular"}
+        What fills the border: zeros, a mirror image, the nearest entry, or the opposite side.
     dtype : float32 or float64
+        The type of the weights.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from minigrad.random import draw
 
 
 class Dropout(Module):
-    """In training, zero each entry with probability `p`. After `eval()`, change nothing.
+    """In training, set each entry to 0 with probability `p`. After `eval()`, change nothing.
 
     The entries that remain are divided by 1 - p, so each keeps its expected value.
 

@@ -15,17 +15,19 @@ from minigrad.nn.module import Module
 
 
 class Embedding(Module):
-    """Replace each index by that row of `weight`, which starts standard normal.
+    """Replace each index by that row of `weight`, which starts as normal random numbers.
 
-    Indices of shape (...) give (..., embedding_dim). A row that is used twice gets both gradients.
+    Indices of shape (...) give an output of shape (..., embedding_dim). A row that is used twice
+    gets the sum of both gradients.
 
     Parameters
     ----------
     num_embeddings, embedding_dim : int
-        The shape of `weight`.
+        The number of rows in `weight`, and the length of each row.
     padding_idx : int, optional
         A row that starts at zero and gets no gradient.
     dtype : float32 or float64
+        The type of the weights.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The layer that stands between convolutions and a linear layer."""
+"""The layer that turns the output of a convolution into the input of a linear layer."""
 
 from __future__ import annotations
 

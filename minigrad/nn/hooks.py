@@ -1,4 +1,4 @@
-"""The handle by which a forward hook stays on its module until it is removed."""
+"""`HookHandle`, which keeps a forward hook on its module until you remove it."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
 """Initialisers. Each fills a leaf tensor in place and returns it, as in ``torch.nn.init``.
 
 A unit that adds up `fan_in` inputs multiplies their variance by ``fan_in * Var(w)``. Unless that
-is near 1, signals explode or vanish layer by layer. Gradients flow the other way, so for them the
-same holds with `fan_out`.
+is near 1, the values grow or shrink in every layer. Gradients flow the other way, so for them the
+same is true with `fan_out`, the number of outputs that one input reaches.
 
 Examples
 --------
@@ -38,55 +38,61 @@ __all__ = [
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    """Fill with `val`."""
+    """Fill `tensor` with the number `val`."""
     return _fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
-    """Fill with 0."""
+    """Fill `tensor` with 0."""
     return _fill(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
-    """Fill with 1."""
+    """Fill `tensor` with 1."""
     return _fill(tensor, 1)
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    """Draw uniformly from `a` to `b`."""
+    """Fill `tensor` with uniform random numbers between `a` and `b`."""
     a = real("uniform_'s a", a)
     return _fill(tensor, draw("uniform", a, real("uniform_'s b", b, a), np.shape(tensor)))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    """Draw from a normal distribution."""
+    """Fill `tensor` with normal random numbers of this `mean` and standard deviation `std`."""
     mean, std = real("normal_'s mean", mean), real("normal_'s std", std, 0)
     return _fill(tensor, draw("normal", mean, std, np.shape(tensor)))
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    """Draw normally, with std = gain·√(2 / (fan_in + fan_out)) (Glorot and Bengio 2010)."""
+    """Fill `tensor` with normal random numbers, as in Glorot and Bengio (2010).
+
+    Their standard deviation is `gain` times √(2 / (fan_in + fan_out)). See `calculate_gain`.
+    """
     return normal_(tensor, 0, _xavier_std(tensor, gain))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    """Draw uniformly, with the standard deviation of `xavier_normal_`."""
+    """Fill `tensor` with uniform random numbers, as in Glorot and Bengio (2010).
+
+    They have the standard deviation that `xavier_normal_` gives for the same `gain`.
+    """
     return _uniform_with_std(tensor, _xavier_std(tensor, gain))
 
 
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
-    """Draw normally, with std = gain / √fan (He et al. 2015).
+    """Fill `tensor` with normal random numbers of deviation gain / √fan (He et al. 2015).
 
     Parameters
     ----------
     a : float
         The negative slope of the leaky relu that follows. With 0 it is a plain relu.
     mode : {"fan_in", "fan_out"}
-        Whether to keep the variance of the signals or of the gradients.
+        "fan_in" keeps the variance of the layer's values, and "fan_out" that of its gradients.
     nonlinearity : str
-        Sets the gain: see `calculate_gain`.
+        The activation function that follows the layer. It sets the gain: see `calculate_gain`.
     """
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity))
 
@@ -94,15 +100,24 @@ def kaiming_normal_(
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
-    """Draw uniformly, with the arguments and the standard deviation of `kaiming_normal_`."""
+    """Fill `tensor` with uniform random numbers that have the deviation of `kaiming_normal_`.
+
+    `a`, `mode` and `nonlinearity` mean the same as there.
+    """
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """Return the factor that makes up for what a nonlinearity takes from a signal's size.
+    """Return the factor for the weights that makes up for how an activation shrinks its input.
 
-    A relu zeroes half of its inputs and so halves the mean square: its gain is √2. `param` is the
-    negative slope of "leaky_relu", 0.01 by default.
+    A relu sets half of its inputs to 0. That halves the mean square, so its gain is √2.
+
+    Parameters
+    ----------
+    nonlinearity : str
+        "relu", "leaky_relu", "tanh", "sigmoid", "selu", "linear", "conv1d" or "conv2d".
+    param : float, optional
+        The negative slope of "leaky_relu", which is 0.01 by default.
     """
     slope = 0.01 if param is None else real("the negative slope", param)
     gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0)
@@ -150,7 +165,7 @@ def _fill(tensor: Tensor, values: Any) -> Tensor:
     return tensor
 
 
-# What the layers start with
+# The first values of the layers' parameters
 
 
 def parameter(name: str, shape: tuple[int, ...], dtype: Any) -> Tensor:

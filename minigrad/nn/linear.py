@@ -20,22 +20,24 @@ from minigrad.nn.module import Module
     lambda g, out, x, weight, bias: g.sum(axis=0),
 )
 def linear(x: Value, weight: Value, bias: Value) -> Value:
-    """Return x·Wᵀ + b for a matrix `x`. As one op, it takes less time than three."""
+    """Return x·Wᵀ + b for a matrix `x`. One op is faster than three separate ones."""
     return x @ weight.T + bias
 
 
 class Linear(Module):
     """A fully connected layer: y = x·Wᵀ + b, from shape (..., in_features) to (..., out_features).
 
-    `weight` has shape (out_features, in_features). It and `bias` start uniform within
-    ±1/√in_features.
+    `weight` has shape (out_features, in_features). It and `bias` start as uniform random numbers
+    within ±1/√in_features.
 
     Parameters
     ----------
     in_features, out_features : int
+        The numbers of inputs and of outputs for each sample.
     bias : bool
         Whether to add b.
     dtype : float32 or float64
+        The type of the weights.
 
     Examples
     --------

@@ -96,7 +96,7 @@ def _checked(layer: Layer) -> Layer:
 
 
 class MLP(Sequential):
-    """A multilayer perceptron: `Linear` layers with an activation between them, and none after.
+    """A multilayer perceptron: `Linear` layers with an activation after each but the last.
 
     Parameters
     ----------
@@ -105,6 +105,7 @@ class MLP(Sequential):
     activation : Module class, module or function
         Such as ``nn.Tanh``, ``nn.LeakyReLU(0.2)`` or ``mg.sin``.
     dtype : float32 or float64
+        The type of the weights.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """Sliding windows: `unfold` copies each window out, and `fold` adds each one back.
 
-Each is the other's derivative. Once the windows are the columns of a matrix, a convolution is a
-matrix product and pooling is a reduction, and autograd knows the rest.
+Each is the other's vjp. Once the windows are the columns of a matrix, a convolution is a
+matrix product and pooling is a reduction, whose vjps autograd already has.
 
 The batch axis comes last in the unfolded array. Every copy then moves long runs of neighbouring
 memory, even where an image is small or the stride skips entries.
@@ -33,12 +33,12 @@ class Window(NamedTuple):
 
 
 class Route(NamedTuple):
-    """Where a window goes over an input of given lengths."""
+    """The positions that a window takes on an input of given lengths."""
 
     padded: tuple[int, ...]  # the lengths with the padding
     inside: tuple[slice, ...]  # the index that leaves the padding out
     positions: tuple[int, ...]  # how many times the window fits: the lengths of the output
-    taps: tuple[tuple[slice, ...], ...]  # for each entry of the window, all that it passes over
+    taps: tuple[tuple[slice, ...], ...]  # for each entry of the window, the inputs that it meets
 
 
 @functools.lru_cache

@@ -1,4 +1,4 @@
-"""Adagrad (Duchi, Hazan and Singer, 2011): each weight slows down as its gradients add up."""
+"""Adagrad (Duchi, Hazan and Singer, 2011): a weight's steps shrink as its gradients add up."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
 """Adam (Kingma and Ba, 2015): running means of g and of g², corrected for having started at 0.
 
 With m̂ = m / (1 - β₁ᵗ) and v̂ = v / (1 - β₂ᵗ), the update is p -= lr·m̂ / (√v̂ + ε). The corrections
-are the same for every weight, so `Adam.coefficients` folds them into `step_size` and `eps`.
+are the same for every weight, so `Adam.coefficients` includes them in `step_size` and `eps`.
 
-The variants differ only in what stands under the root:
+The variants differ only in the value under the square root:
 
 - AMSGrad (Reddi et al., 2018) takes the largest v that this weight has ever had.
 - UniformAdam (Nicolet et al., 2021) takes the largest v in the tensor, so that the step keeps the
@@ -74,7 +74,7 @@ class Adam(Optimizer):
     params, lr, **options
         As for `Optimizer`.
     betas : (float, float)
-        How much of m and of v is kept each step, each in [0, 1).
+        The shares of m and of v that are kept in a step, each in [0, 1).
     eps : float
         Added after the root, so that nothing is divided by 0.
     amsgrad : bool
@@ -86,7 +86,7 @@ class Adam(Optimizer):
 
     Examples
     --------
-    The first step has the length `lr`, whatever the gradient's.
+    The first step has the length `lr`, however large the gradient is.
 
     >>> w = mg.Tensor(1.0, requires_grad=True)
     >>> optim.Adam([w], lr=0.1).backward_step(lambda: 1000 * w)
@@ -136,6 +136,13 @@ class AdamW(Adam):
 
     Each step begins with ``p *= 1 - lr·weight_decay``. In `Adam` the decay joins the gradient and
     is divided by √v with it, so weights with large gradients hardly decay.
+
+    Parameters
+    ----------
+    params, lr, betas, eps, amsgrad, uniform, eps_hat, **options
+        As for `Adam`.
+    weight_decay : float
+        How fast the weights shrink.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Why a step was not taken. After any of these, parameters and state are exactly as before."""
+"""Errors that say why a step was not taken. After any of them, nothing has changed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 
 class OptimizerStepError(RuntimeError):
-    """A step was refused. `can_continue` tells whether another batch may well go better."""
+    """A step was refused. `can_continue` tells whether it makes sense to try the next batch."""
 
     can_continue = False
 
@@ -32,7 +32,7 @@ class NaNConstraint(OptimizerStepError):
 
 
 class LossNotImproving(OptimizerStepError):
-    """No step that was tried lowered the loss: the last gave `loss`, against `loss_before`."""
+    """No trial step lowered the loss. It was `loss_before`, and the last trial gave `loss`."""
 
     def __init__(self, loss: float, loss_before: float) -> None:
         super().__init__(loss, loss_before)
@@ -57,7 +57,7 @@ class ConstraintViolated(OptimizerStepError):
 
 @contextlib.contextmanager
 def log_and_continue() -> Iterator[None]:
-    """Log and swallow `NaNLoss` and `NaNConstraint`, as warnings of the logger "minigrad".
+    """Catch `NaNLoss` and `NaNConstraint`, and write them as warnings to the logger "minigrad".
 
     Examples
     --------

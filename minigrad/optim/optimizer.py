@@ -352,7 +352,7 @@ def _run_or_undo(ready: list[tuple[Group, list[float]]]) -> None:
 def _look_up(
     function: rules.Scalar, leading: tuple[str, ...], owner: object, known: dict[str, float]
 ) -> list[float]:
-    """Find each coefficient of `function`, in `known` or else as an attribute of `owner`."""
+    """Find each coefficient of `function` in `known`, or else as an attribute of `owner`."""
     values = []
     for name in rules.signature(function, leading).coefficients:
         value = known[name] if name in known else getattr(owner, name, None)

@@ -1,4 +1,4 @@
-"""Penalties on the weights. Each is known by its derivative, which joins the gradient."""
+"""Penalties on the weights. The derivative of a penalty is added to the gradient."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from minigrad.optim.hyperparameters import Configurable, Hyperparameter
 
 
 class Penalty(Configurable):
-    """The base of penalties. A penalty adds nothing to the loss that you see, nor to `.grad`.
+    """The base class of penalties. A penalty changes neither the loss that you see nor `.grad`.
 
     To write one, define ``derivative(p, *, ...)`` for a single weight. Its arguments after the
     ``*`` are the hyperparameters of the same names.
@@ -44,6 +44,11 @@ class L1(Penalty):
 
     Its derivative is λ·sign(p), which is 0 at 0.
 
+    Parameters
+    ----------
+    strength : float
+        The factor λ.
+
     Examples
     --------
     >>> optim.L1.derivative(-3.0, strength=0.1)
@@ -57,6 +62,7 @@ class L1(Penalty):
 
     @staticmethod
     def derivative(p: float, *, strength: float) -> float:
+        """Return the derivative at the weight `p`, where λ is `strength`."""
         return strength * sign(p)
 
 
@@ -64,6 +70,11 @@ class L2(Penalty):
     """The ridge penalty λ·Σ p², which pushes large weights hardest.
 
     Its derivative is 2λp, so ``penalty=L2(λ)`` equals ``weight_decay=2λ``, except in AdamW.
+
+    Parameters
+    ----------
+    strength : float
+        The factor λ.
 
     Examples
     --------
@@ -78,11 +89,17 @@ class L2(Penalty):
 
     @staticmethod
     def derivative(p: float, *, strength: float) -> float:
+        """Return the derivative at the weight `p`, where λ is `strength`."""
         return 2 * strength * p
 
 
 class ElasticNet(Penalty):
     """The sum of ``L1(l1)`` and ``L2(l2)`` (Zou and Hastie, 2005).
+
+    Parameters
+    ----------
+    l1, l2 : float
+        The strengths of the two penalties.
 
     Examples
     --------
@@ -98,6 +115,7 @@ class ElasticNet(Penalty):
 
     @staticmethod
     def derivative(p: float, *, l1: float, l2: float) -> float:
+        """Return the derivative at the weight `p`, for the strengths `l1` and `l2`."""
         return l1 * sign(p) + 2 * l2 * p
 
 

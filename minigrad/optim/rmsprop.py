@@ -7,7 +7,7 @@ by its root, the RMS. Every weight then moves by about `lr` a step, however stee
 Graves (2013) adds two things, which together make four variants:
 
 - *Centering* divides by the gradient's standard deviation instead. A steady gradient has little
-  deviation however large it is, so it earns longer steps than a noisy one.
+  deviation however large it is, so it gets longer steps than a noisy one.
 - *Momentum* sums the scaled gradients, so that steps that agree add up and others cancel.
 """
 
@@ -29,7 +29,7 @@ def running_mean(mean: float, x: float, alpha: float) -> float:
 
 
 def deviation(square_avg: float, grad_avg: float) -> float:
-    """Return √(E[g²] - E[g]²). Under a steady gradient, rounding can make that negative."""
+    """Return √(E[g²] - E[g]²). With a steady gradient, rounding can make the difference < 0."""
     return sqrt(max(square_avg - grad_avg * grad_avg, 0))
 
 
@@ -104,15 +104,16 @@ class _FamilyWithMomentum(_Family):
 class RMSProp(_Family):
     """``v = α·v + (1 - α)·g²``; ``p -= lr·g / (√v + ε)``.
 
-    A conversion may come in mid-training. It keeps every hyperparameter, rate and buffer, starts
-    new buffers at 0, and returns the optimizer to use from then on: the old one is spent.
+    Its methods convert it to another variant, even during training. A conversion keeps every
+    hyperparameter, rate and buffer, and starts new buffers at 0. Use the optimizer that it
+    returns, because the old one no longer works.
 
     Parameters
     ----------
     params, lr, **options
         As for `Optimizer`.
     alpha : float
-        How much of the running means is kept each step, in [0, 1).
+        The share of each running mean that is kept in a step, in [0, 1).
     eps : float
         Added after the root, so that nothing is divided by 0.
 
@@ -127,39 +128,61 @@ class RMSProp(_Family):
     rule = staticmethod(rmsprop)
 
     def centered(self) -> RMSPropCentered:
-        """Carry on, dividing by the gradient's deviation."""
+        """Return an optimizer that continues from this one, and divides by the deviation."""
         return self._convert(RMSPropCentered)
 
     def with_momentum(self, momentum: float) -> RMSPropWithMomentum:
-        """Carry on with momentum."""
+        """Return an optimizer that continues from this one, with the given `momentum`."""
         return self._convert(RMSPropWithMomentum, momentum=momentum)
 
     def centered_with_momentum(self, momentum: float) -> RMSPropCenteredWithMomentum:
-        """Carry on with both centering and momentum."""
+        """Return an optimizer that continues from this one, centered and with `momentum`."""
         return self._convert(RMSPropCenteredWithMomentum, momentum=momentum)
 
 
 class RMSPropCentered(_Family):
-    """`RMSProp` that also keeps ``a = α·a + (1 - α)·g``, and divides by ``√max(v - a², 0) + ε``."""
+    """`RMSProp` that also keeps ``a = α·a + (1 - α)·g``, and divides by ``√max(v - a², 0) + ε``.
+
+    Parameters
+    ----------
+    params, lr, alpha, eps, **options
+        As for `RMSProp`.
+    """
 
     rule = staticmethod(rmsprop_centered)
 
     def with_momentum(self, momentum: float) -> RMSPropCenteredWithMomentum:
-        """Carry on with momentum."""
+        """Return an optimizer that continues from this one, with the given `momentum`."""
         return self._convert(RMSPropCenteredWithMomentum, momentum=momentum)
 
 
 class RMSPropWithMomentum(_FamilyWithMomentum):
-    """`RMSProp` with ``b = momentum·b + g / (√v + ε)``; ``p -= lr·b``."""
+    """`RMSProp` with ``b = momentum·b + g / (√v + ε)``; ``p -= lr·b``.
+
+    Parameters
+    ----------
+    params, lr, alpha, eps, **options
+        As for `RMSProp`.
+    momentum : float
+        The share of b that is kept in each step.
+    """
 
     rule = staticmethod(rmsprop_with_momentum)
 
     def centered(self) -> RMSPropCenteredWithMomentum:
-        """Carry on, dividing by the gradient's deviation."""
+        """Return an optimizer that continues from this one, and divides by the deviation."""
         return self._convert(RMSPropCenteredWithMomentum)
 
 
 class RMSPropCenteredWithMomentum(_FamilyWithMomentum):
-    """`RMSProp` with ``b = momentum·b + g / (√max(v - a², 0) + ε)``; ``p -= lr·b``."""
+    """`RMSProp` with ``b = momentum·b + g / (√max(v - a², 0) + ε)``; ``p -= lr·b``.
+
+    Parameters
+    ----------
+    params, lr, alpha, eps, **options
+        As for `RMSProp`.
+    momentum : float
+        The share of b that is kept in each step.
+    """
 
     rule = staticmethod(rmsprop_centered_with_momentum)

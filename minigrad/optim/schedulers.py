@@ -28,6 +28,17 @@ class Epochs(Count):
 class StepLR(LRScheduler):
     """Multiply the rate by `gamma` once in every `step_size` epochs.
 
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    step_size : int
+        The number of epochs from one change to the next.
+    gamma : float
+        The factor by which the rate is multiplied.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
+
     Examples
     --------
     >>> opt = optim.SGD([mg.Tensor(1.0, requires_grad=True)], lr=1.0)
@@ -55,6 +66,17 @@ class StepLR(LRScheduler):
 
 class MultiStepLR(LRScheduler):
     """Multiply the rate by `gamma` at each epoch in `milestones`.
+
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    milestones : list of int
+        The epochs in which the rate changes.
+    gamma : float
+        The factor by which the rate is multiplied.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
 
     Examples
     --------
@@ -84,6 +106,15 @@ class MultiStepLR(LRScheduler):
 class ExponentialLR(LRScheduler):
     """Multiply the rate by `gamma` in every epoch.
 
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    gamma : float
+        The factor by which the rate is multiplied.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
+
     Examples
     --------
     >>> scheduler = optim.ExponentialLR(optim.SGD({}, lr=1.0), gamma=0.5)
@@ -102,9 +133,20 @@ class ExponentialLR(LRScheduler):
 
 
 class CosineAnnealingLR(LRScheduler):
-    """Fall to `eta_min` along half a cosine in `T_max` epochs (Loshchilov and Hutter, 2017).
+    """Lower the rate to `eta_min` along half a cosine wave (Loshchilov and Hutter, 2017).
 
     After `T_max` the cosine goes on, and the rate rises again.
+
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    T_max : int
+        The epoch in which the rate is lowest.
+    eta_min : float
+        The lowest rate.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
 
     Examples
     --------
@@ -131,7 +173,18 @@ class CosineAnnealingLR(LRScheduler):
 
 
 class LinearLR(LRScheduler):
-    """Scale the rate by a factor that goes in a straight line, for `total_iters` epochs.
+    """Multiply the rate by a factor that changes by the same amount in each epoch.
+
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    start_factor, end_factor : float
+        The factor in epoch 0, and the factor from epoch `total_iters` on.
+    total_iters : int
+        The number of epochs during which the factor changes.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
 
     Examples
     --------
@@ -164,6 +217,15 @@ class LinearLR(LRScheduler):
 class LambdaLR(LRScheduler):
     """Scale the base rate by ``lr_lambda(epoch)``, a function of your own.
 
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    lr_lambda : function
+        It takes the epoch, counted from 0, and returns the factor.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
+
     Examples
     --------
     >>> scheduler = optim.LambdaLR(optim.SGD({}, lr=6.0), lambda epoch: 1 / (1 + epoch))
@@ -184,6 +246,15 @@ class LambdaLR(LRScheduler):
 class MultiplicativeLR(LRScheduler):
     """Multiply the previous rate by ``lr_lambda(epoch)``, in each epoch from 1 on.
 
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    lr_lambda : function
+        It takes the epoch, and returns the factor.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
+
     Examples
     --------
     >>> scheduler = optim.MultiplicativeLR(optim.SGD({}, lr=6.0), lambda epoch: 1 / epoch)
@@ -195,7 +266,7 @@ class MultiplicativeLR(LRScheduler):
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float], last_epoch: int = -1
     ) -> None:
         self._factor = _Factor(lr_lambda)
-        self._products = [1.0]  # kept, so that a step costs one call however late it comes
+        self._products = [1.0]  # kept, so that each step calls the function only once
         super().__init__(optimizer, last_epoch)
 
     def rate(self, base: float, epoch: int) -> float:
@@ -205,9 +276,20 @@ class MultiplicativeLR(LRScheduler):
 
 
 class SequentialLR(LRScheduler):
-    """Follow one schedule after another. At each of `milestones` the next starts, from its epoch 0.
+    """Follow one schedule after another. Each starts from its own epoch 0.
 
-    Step and save this scheduler only: its parts just lend it their formulas.
+    Step and save only this scheduler. It uses just the formulas of the others.
+
+    Parameters
+    ----------
+    optimizer : Optimizer
+        The optimizer whose learning rates are set.
+    schedulers : list of schedulers
+        The schedules in the order in which they run. All must belong to `optimizer`.
+    milestones : list of int
+        The epoch in which each schedule after the first takes over.
+    last_epoch : int
+        To resume a run, load the optimizer and pass the number of steps so far, minus 1.
 
     Examples
     --------
@@ -281,7 +363,7 @@ class SequentialLR(LRScheduler):
 
 
 class _Factor:
-    """A user's `lr_lambda`, held to giving a Python float: a float32 would round the rate."""
+    """Calls a user's `lr_lambda` and returns a Python float. A float32 would round the rate."""
 
     def __init__(self, lr_lambda: Callable[[int], float]) -> None:
         if not callable(lr_lambda):

@@ -37,10 +37,10 @@ class SGD(Optimizer):
     momentum : float
         μ in ``b = μ·b + (1 - dampening)·g``; ``p -= lr·b``. With 0, no buffer is kept.
     dampening : float
-        As in PyTorch, a buffer's first step is not dampened. So the step count, which SGD has no
-        other use for, starts again whenever momentum is switched on or off.
+        The share of g that is not added to b. As in PyTorch, the first step is not dampened. For
+        that reason, the step count starts again whenever momentum is switched on or off.
     nesterov : bool
-        Look ahead: ``p -= lr·(g + μ·b)``. Needs momentum, and no dampening.
+        If True, step by ``p -= lr·(g + μ·b)``. This needs momentum, and a dampening of 0.
 
     Examples
     --------
@@ -78,7 +78,10 @@ class SGD(Optimizer):
         return {"dampening": 0} if t == 1 else {}
 
     def with_momentum(self, momentum: float, dampening: float = 0, nesterov: bool = False) -> SGD:
-        """Carry on with momentum. Use the optimizer that is returned: this one is spent."""
+        """Return an optimizer that continues from this one, which then no longer works.
+
+        `momentum`, `dampening` and `nesterov` mean the same as in the constructor.
+        """
         return self._convert(SGD, momentum=momentum, dampening=dampening, nesterov=nesterov)
 
     def _check_combination(self) -> None:

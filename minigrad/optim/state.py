@@ -28,10 +28,10 @@ class StateView(Mapping[str, dict[str, Any]]):
 
 
 class _SlotState(dict[str, Any]):
-    """Made anew at each look, so an assignment to it would be lost without a word."""
+    """This dict is made anew each time it is read. It refuses assignments, which would be lost."""
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self or value is not self[name]:  # `state[name] *= 2` has done its work
+        if name not in self or value is not self[name]:  # `state[name] *= 2` works in place
             raise TypeError(
                 f"opt.state[key][{name!r}] cannot be assigned. Write into a buffer, as in "
                 "`opt.state[key][name][...] = values`, or use reset() or load_state_dict()."
