@@ -69,6 +69,7 @@ WORK = {
     "tensors": (lambda n: train(n, 10), 1_000),
     "rows in `for row in x`": (loop_over(lambda x, n: x), 1_000),
     "rows in `x[t]`": (loop_over(lambda x, n: (x[t] for t in range(n))), 1_000),
+    "rows in `x[None][0][t]`": (loop_over(lambda x, n: (x[None][0][t] for t in range(n))), 1_000),
     "parts in `split`": (loop_over(mg.split), 1_000),
     "inputs of `stack`": (joined(mg.stack), 1_000),
     "inputs of `concatenate`": (joined(mg.concatenate), 1_000),

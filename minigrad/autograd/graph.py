@@ -11,7 +11,7 @@ import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from minigrad.autograd import leaks
+from minigrad.autograd import leaks, views
 from minigrad.autograd.indexing import Patches
 from minigrad.autograd.op import Op, TensorBase, Value, read_only
 from minigrad.observers import announces
@@ -81,6 +81,7 @@ def backpropagate(
     if leaks.thread.leaks:  # warn if a part of the loss was computed outside the graph
         leaks.check(order, is_final=not create_graph)
     wanted = _leading_to(targets, order) if targets else None
+    same_as = views.repeated(order, targets) if len(order) > views.SMALL_GRAPH else {}  # for speed
     gradients = {root: gradient}
     for tensor in order:
         if tensor not in gradients:
@@ -91,6 +92,7 @@ def backpropagate(
             gradients[tensor] = g
         for i, share, _ in pull_back(tensor, g, wanted, create_graph):
             x = tensor._node.inputs[i]
+            x = same_as.get(x, x)
             gradients[x] = add_shares(gradients[x], share) if x in gradients else share
     return {tensor: whole(g) for tensor, g in gradients.items()}
 

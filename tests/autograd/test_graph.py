@@ -288,3 +288,31 @@ def test_grad_walks_no_further_back_than_its_oldest_target(monkeypatch):
         assert mg.grad(w * fresh, fresh)[0].item() == w.item()
     assert max(walked) <= 2
     assert mg.grad(w, start)[0].item() == pytest.approx(0.9**30)
+
+
+def test_a_view_that_a_loop_repeats_gets_one_whole_gradient():
+    class Counter:
+        vjps = 0
+
+        def on_vjp(self, proceed, tensor, *arguments):
+            self.vjps += tensor.size > 1
+            return proceed(tensor, *arguments)
+
+    x, steps = leaf(np.arange(600.0).reshape(300, 2)), range(300)
+    loss = sum(x.T[0][t] * x.T[1][t] for t in steps)
+    with observing(Counter()) as counter:
+        (first,) = mg.grad(loss, x, create_graph=True)
+    assert counter.vjps == 3  # x.T, and its two rows
+    np.testing.assert_array_equal(first.data, x.data[:, ::-1])
+    assert (mg.grad(first.sum(), x)[0] == 1).all()
+
+
+def test_a_repeated_view_whose_gradient_is_asked_for_gets_only_its_own():
+    x = leaf(np.ones((1, 300)))
+    transposes = [x.T for _ in range(300)]
+    transposes[0].retain_grad()
+    loss = sum(view[:, 0][t] for t, view in enumerate(transposes))
+    loss.backward()
+    assert (x.grad == 1).all()
+    np.testing.assert_array_equal(transposes[0].grad[:, 0], np.eye(300)[0])
+    np.testing.assert_array_equal(mg.grad(loss, transposes[5])[0].data[:, 0], np.eye(300)[5])
