@@ -45,6 +45,7 @@ class Step:
     takes: int  # how many values it takes off the stack
     gives: int  # how many it puts there
     jump: tuple[int, int] | None  # the offset that it may jump to, and how the stack grows then
+    operands: tuple[str, ...] = ()  # for each value that it takes: its variable, or ""
     reads: frozenset[str] = frozenset()
     assigns: str = ""  # x = ...
     changes: str = ""  # x[i] = ..., or x.append(...)
@@ -55,8 +56,7 @@ class Trail(NamedTuple):
     """Where a value goes in one function."""
 
     places: frozenset[tuple[int, Place]]  # before which step it is in which place
-    variables: frozenset[str]
-    shared: frozenset[str]  # those of the variables that other functions can read
+    shared: frozenset[str]  # the variables among those places that other functions can read
     is_returned: bool
     is_stored: bool  # whether a shared variable is assigned, and not only appended to
 
@@ -88,14 +88,15 @@ def _follow(code: CodeType, unvisited: list[tuple[int, Place]]) -> Trail:
     users = [steps[i] for i, place in seen if isinstance(place, int) and place < steps[i].takes]
     stores = {step.assigns or step.changes for step in users if step.name.startswith("STORE_")}
     is_returned = any(step.name in ("RETURN_VALUE", "YIELD_VALUE") for step in users)
-    return Trail(frozenset(seen), names, shared, is_returned, bool(stores & shared))
+    return Trail(frozenset(seen), shared, is_returned, bool(stores & shared))
 
 
-def reaches(trail: Trail, code: CodeType, offset: int) -> bool:
-    """Tell whether the call at `offset` is given the value, or is a method of it."""
+def reaches(trail: Trail, code: CodeType, offset: int) -> list[str]:
+    """List the operands of the call at `offset` that hold the value, as variables or else as ""."""
     steps = _steps(code)
     i = _index(steps, offset)
-    return any((i, position) in trail.places for position in range(steps[i].takes))
+    operands = enumerate(reversed(steps[i].operands))
+    return [spelling for position, spelling in operands if (i, position) in trail.places]
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,8 +159,8 @@ def _steps(code: CodeType) -> list[Step]:
         stack[:0] = [""] * (depth - len(stack))  # an `except` starts with values already there
         if step.jump:
             stack_at[step.jump[0]] = stack[: len(stack) + step.jump[1]]
-        operands = [stack.pop() for _ in range(step.takes)][::-1]
-        stack += [_name_variables(step, argument, operands, keywords)] * step.gives
+        step.operands = tuple(stack.pop() for _ in range(step.takes))[::-1]
+        stack += [_name_variables(step, argument, keywords)] * step.gives
         if step.name == "SWAP":
             stack[-1], stack[-step.arg] = stack[-step.arg], stack[-1]
         if step.name == "COPY":
@@ -170,9 +171,9 @@ def _steps(code: CodeType) -> list[Step]:
     return steps
 
 
-def _name_variables(step: Step, argument: object, operands: list[str], keywords: object) -> str:
+def _name_variables(step: Step, argument: object, keywords: object) -> str:
     """Fill in the variables that `step` reads and writes, and return how its result is spelled."""
-    name, result = step.name, ""
+    name, operands, result = step.name, step.operands, ""
     if name in _ATTRIBUTES:
         result = f"{operands[-1]}.{argument}"
         step.reads, step.is_flat = frozenset([result]), argument in _FLAT_NAMES

@@ -135,16 +135,15 @@ def _reaches_backward_pass(leak: Leak, frames: list[FrameType]) -> bool:
     code, offset = frames[0].f_code, frames[0].f_lasti
     inherited: set[str] = set()
     holders = set(leak.holders)
-    for leaked_in, _, trail in leak.calls:
+    for leaked_in, leaked_at, trail in leak.calls:
         if leaked_in is code:
             if flow.reaches(trail, code, offset):
                 return True
             continue
         inherited |= {name for name in trail.shared if name.split(".")[0] not in code.co_varnames}
-        for frame in frames:  # the values may have been passed down, as in ``train(noise)``
-            if frame.f_code is leaked_in and flow.reaches(trail, leaked_in, frame.f_lasti):
-                found = map(_locals(frame).get, trail.variables)
-                holders |= {(id(x), "") for x in found if x is not None}
+        for frame in frames:
+            if frame.f_code is leaked_in and frame.f_lasti != leaked_at:
+                holders |= {(id(x), "") for x in _passed_down(trail, frame, frames[0])}
 
     shared = frozenset().union(*(trail.shared for _, _, trail in leak.calls))
     if not shared and not holders:
@@ -153,7 +152,24 @@ def _reaches_backward_pass(leak: Leak, frames: list[FrameType]) -> bool:
     held = {name + end for i, end in holders for name, x in visible.items() if id(x) == i}
     held |= {name for name, x in visible.items() if type(x) is FunctionType and _returns(x, shared)}
     trail = flow.from_variables(code, frozenset(inherited), frozenset(held))
-    return flow.reaches(trail, code, offset)
+    return bool(flow.reaches(trail, code, offset))
+
+
+def _passed_down(trail: flow.Trail, outer: FrameType, inner: FrameType) -> Iterator[object]:
+    """Yield the objects that bring the values into a call, such as ``train(noise)``."""
+    for operand in flow.reaches(trail, outer.f_code, outer.f_lasti):
+        x = (outer.f_globals | _locals(outer)).get(operand)
+        if x is not None:
+            yield x
+        if not operand or isinstance(x, TensorBase):  # a part of the loss, as in ``update(a + b)``
+            arguments = map(
+                _locals(inner).get, inner.f_code.co_varnames[: inner.f_code.co_argcount]
+            )
+            yield from filter(_has_graph, arguments)
+
+
+def _has_graph(x: object) -> bool:
+    return isinstance(x, TensorBase) and x._node is not None
 
 
 def _returns(function: FunctionType, variables: frozenset[str]) -> bool:
@@ -169,7 +185,7 @@ def _locals(frame: FrameType) -> dict[str, Any]:
     variables = dict(kept)
     if type(kept) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
         for name, x in variables.items():
-            if isinstance(x, TensorBase) and x._node:  # or that copy would keep its graph alive
+            if _has_graph(x):  # or that copy would keep its graph alive
                 del kept[name]
     return variables
 

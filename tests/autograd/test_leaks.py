@@ -152,6 +152,15 @@ WARNS = [
         noise = np.random.normal(w, 1)  # here
         noisy_loss().backward()
     """,
+    """
+    def update(loss):
+        (loss / 2).backward()
+    def scaled(loss):
+        update(3 * loss)
+    update(w.sum() + float(w[0]))  # here
+    loss = w.sum() + float(w[0])  # here
+    scaled(loss)
+    """,
     "mg.jacobian(lambda x: x * np.asarray(x), [1.0, 2.0])  # here",
     "mg.grad(mg.Tensor(1.0) * float(w[0]), w)  # here",
     """
@@ -260,6 +269,14 @@ SILENT = [
     for _ in range(3):
         mean = np.append(np.asarray(w), 0).mean()
         opt.backward_step(lambda: (np.eye(2) @ w).mean())
+    """,
+    """
+    def update(scores, history):
+        (scores * 2).sum().backward()
+        return float(scores.sum())
+    for _ in range(3):
+        log.append(np.array(w))
+        log.append(update(X * w, log))
     """,
     "(w * np.asarray(mg.Tensor([1.0, 2.0]))).sum().backward()",
 ]
