@@ -225,7 +225,6 @@ class Module(Holder, Saveable):
         """
         return {name: tensor.numpy() for name, tensor in self._saved_tensors()[0].items()}
 
-    @uninterrupted
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Copy values into the module's tensors, in place. After any error, none has changed.
 
@@ -242,10 +241,9 @@ class Module(Holder, Saveable):
             warnings.warn(
                 f"the saved state lacks {kept}, which keep their present values. Version 0.1.0 did "
                 "not save integer tensors, or layers outside lists, tuples and dicts.",
-                stacklevel=3,
+                stacklevel=2,
             )
-        for tensor, values in matched.items():
-            tensor.data = values
+        _write_all(matched)
 
     def _check_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -302,6 +300,12 @@ def _buffers_in(members: list[Member]) -> Iterator[tuple[str, Tensor, bool]]:
             for name, persistent in module._buffers.items():
                 if (tensor := getattr(module, name, None)) is not None:
                     yield join(prefix, name), tensor, persistent
+
+
+@uninterrupted
+def _write_all(new: Mapping[Tensor, np.ndarray]) -> None:
+    for tensor, values in new.items():
+        tensor.data = values
 
 
 @announces("replace")
