@@ -9,11 +9,8 @@ were used to compute its loss, which `flow` finds out from the student's code.
 from __future__ import annotations
 
 import contextlib
-import inspect
 import linecache
-import os
 import sys
-import sysconfig
 import threading
 import warnings
 from collections.abc import Iterator
@@ -21,12 +18,13 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from minigrad.autograd import flow
+import numpy as np
+
+from minigrad.autograd import callers, flow
+from minigrad.autograd.callers import Caller
 from minigrad.autograd.op import TensorBase, Value
 from minigrad.param import tick
 
-_MINIGRAD = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_LIBRARIES = (_MINIGRAD, sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _MOST_LEAKS = 100  # a program that never calls backward() must not collect them without end
 
 
@@ -38,7 +36,7 @@ class LostGradientWarning(UserWarning):
 class Leak:
     """A place where values left the graph. It holds no tensor, so it keeps no graph alive."""
 
-    calls: list[tuple[CodeType, int, flow.Trail]]  # the functions that got the values, inner first
+    calls: list[tuple[CodeType, int, flow.Trail]]  # each caller that got the values, inner first
     holders: set[tuple[int, str]]  # arguments that now hold them, as (id, ".attribute" or "")
     line: int
     first: int  # when it first and last happened, by the clock in `param`
@@ -72,150 +70,26 @@ def note(tensor: Value, caller: FrameType) -> None:
     """Note that the code in `caller` has asked for the values of a tensor that has a gradient."""
     if not thread.is_watching or (tensor._node and tensor._node.time == thread.last_loss):
         return
-    frames = _students_frames(caller)
-    if not frames or _is_only_a_look(caller, frames[0]):
+    running = callers.find(caller)
+    if not running or _is_only_a_look(caller, running[0].frame):
         return
     calls = []
     holders = set()
-    for frame in frames:  # the values go to the calling function only if they are returned
-        trail = flow.from_result(frame.f_code, frame.f_lasti)
-        calls.append((frame.f_code, frame.f_lasti, trail))
+    for here in running:
+        trail = flow.from_result(here.code, here.offset)
+        calls.append((here.code, here.offset, trail))
         for variable in trail.shared:
             owner, dot, attribute = variable.partition(".")
-            if owner in frame.f_code.co_varnames and (x := _locals(frame).get(owner)) is not None:
+            if owner in here.code.co_varnames and (x := here.variables().get(owner)) is not None:
                 holders.add((id(x), dot + attribute))
-        if not trail.is_returned:
+        if not trail.is_returned:  # so the next caller does not get the values
             break
     key, now = tuple((id(code), offset) for code, offset, _ in calls), tick()
     earlier = thread.leaks.pop(key, None)
     first = earlier.first if earlier and not earlier.passed else now
-    thread.leaks[key] = Leak(calls, holders, frames[0].f_lineno, first, now)
+    thread.leaks[key] = Leak(calls, holders, running[0].frame.f_lineno, first, now)
     if len(thread.leaks) > _MOST_LEAKS:
         del thread.leaks[next(iter(thread.leaks))]
-
-
-def check(order: list[Value], is_final: bool) -> None:
-    """Warn of each leak that went into a loss. `order` lists the loss's tensors, newest first.
-
-    A pass is not final if it makes a derivative that may become part of a later loss.
-    """
-    frames, now = _students_frames(sys._getframe()), tick()
-    began = order[-1]._node.time if order else now
-    for key, leak in list(thread.leaks.items()):
-        if 0 < leak.passed < began:  # it belongs to an earlier loss
-            del thread.leaks[key]
-        elif frames and _went_into_loss(leak, frames, order):
-            del thread.leaks[key]
-            _warn(leak, frames[-1].f_code)
-        elif is_final:
-            leak.passed = leak.passed or now
-
-
-def _went_into_loss(leak: Leak, frames: list[FrameType], order: list[Value]) -> bool:
-    if _reaches_backward_pass(leak, frames):
-        return not order or _took_constant_after(leak.first, order)
-    # Values in an attribute or a global variable can be read by a function that we cannot follow.
-    # They count if they were put there in the middle of the forward pass.
-    running = {id(frame.f_code) for frame in frames}
-    return (
-        any(trail.is_stored and id(code) not in running for code, _, trail in leak.calls)
-        and _took_constant_after(leak.last, order)
-        and order[-1]._node.time < leak.last
-    )
-
-
-def _took_constant_after(time: int, order: list[Value]) -> bool:
-    """Leaked values can come back only as an input that has no gradient."""
-    inputs = (x for tensor in order if tensor._node.time > time for x in tensor._node.inputs)
-    return any(not (isinstance(x, TensorBase) and x._requires_grad) for x in inputs)
-
-
-def _reaches_backward_pass(leak: Leak, frames: list[FrameType]) -> bool:
-    """Follow the leaked values to the call, in `frames[0]`, that started the backward pass."""
-    code, offset = frames[0].f_code, frames[0].f_lasti
-    inherited: set[str] = set()
-    holders = set(leak.holders)
-    for leaked_in, leaked_at, trail in leak.calls:
-        if leaked_in is code:
-            if flow.reaches(trail, code, offset):
-                return True
-            continue
-        inherited |= {name for name in trail.shared if name.split(".")[0] not in code.co_varnames}
-        for frame in frames:
-            if frame.f_code is leaked_in and frame.f_lasti != leaked_at:
-                holders |= {(id(x), "") for x in _passed_down(trail, frame, frames[0])}
-
-    shared = frozenset().union(*(trail.shared for _, _, trail in leak.calls))
-    if not shared and not holders:
-        return False
-    visible = frames[0].f_globals | _locals(frames[0])
-    held = {name + end for i, end in holders for name, x in visible.items() if id(x) == i}
-    held |= {name for name, x in visible.items() if type(x) is FunctionType and _returns(x, shared)}
-    trail = flow.from_variables(code, frozenset(inherited), frozenset(held))
-    return bool(flow.reaches(trail, code, offset))
-
-
-def _passed_down(trail: flow.Trail, outer: FrameType, inner: FrameType) -> Iterator[object]:
-    """Yield the objects that bring the values into a call, such as ``train(noise)``."""
-    for operand in flow.reaches(trail, outer.f_code, outer.f_lasti):
-        x = (outer.f_globals | _locals(outer)).get(operand)
-        if x is not None:
-            yield x
-        if not operand or isinstance(x, TensorBase):  # a part of the loss, as in ``update(a + b)``
-            arguments = map(
-                _locals(inner).get, inner.f_code.co_varnames[: inner.f_code.co_argcount]
-            )
-            yield from filter(_has_graph, arguments)
-
-
-def _has_graph(x: object) -> bool:
-    return isinstance(x, TensorBase) and x._node is not None
-
-
-def _returns(function: FunctionType, variables: frozenset[str]) -> bool:
-    """Tell whether a function computes its result from one of these outer variables."""
-    code = function.__code__
-    used = variables.intersection(code.co_names + code.co_freevars) - set(code.co_varnames)
-    return bool(used) and flow.from_variables(code, used, frozenset()).is_returned
-
-
-def _locals(frame: FrameType) -> dict[str, Any]:
-    """Read a function's variables. Before Python 3.13, that leaves a copy of them in the frame."""
-    kept = frame.f_locals
-    variables = dict(kept)
-    if type(kept) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        for name, x in variables.items():
-            if _has_graph(x):  # or that copy would keep its graph alive
-                del kept[name]
-    return variables
-
-
-def _warn(leak: Leak, cell: CodeType) -> None:
-    """Show a warning once in a loop, but again when a notebook cell is run again."""
-    if cell is not thread.cell:
-        thread.cell, thread.shown = cell, {}
-    file = leak.calls[0][0].co_filename
-    source = linecache.getline(file, leak.line).strip() or file
-    text = (
-        "A part of the loss has no gradient. It was computed from a Tensor that was turned into a "
-        f"plain array or number\n  at line {leak.line}: {source}\n"
-        "To keep the gradient, use minigrad's ops, such as mg.stack([a, b]).mean(), array @ t or "
-        "mg.exp(t). If you want only the values, write t.data or t.item()."
-    )
-    warnings.warn_explicit(text, LostGradientWarning, file, leak.line, registry=thread.shown)
-
-
-def _students_frames(frame: FrameType | None) -> list[FrameType]:
-    """List the student's running functions, from the innermost out to the script or the cell."""
-    frames = []
-    while frame:
-        file = frame.f_code.co_filename
-        if not (file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file):
-            frames.append(frame)
-            if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:  # it is not a function
-                break
-        frame = frame.f_back
-    return frames
 
 
 def _is_only_a_look(frame: Any, student: FrameType) -> bool:
@@ -225,3 +99,107 @@ def _is_only_a_look(frame: Any, student: FrameType) -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def check(order: list[Value], is_final: bool) -> None:
+    """Warn of each leak that went into a loss. `order` lists the loss's tensors, newest first.
+
+    A pass is not final if it makes a derivative that may become part of a later loss.
+    """
+    running, now = callers.find(sys._getframe()), tick()
+    began = order[-1]._node.time if order else now
+    for key, leak in list(thread.leaks.items()):
+        if 0 < leak.passed < began:  # it belongs to an earlier loss
+            del thread.leaks[key]
+        elif running and _went_into_loss(leak, running, order):
+            del thread.leaks[key]
+            _warn(leak, running[-1].frame.f_code)
+        elif is_final:
+            leak.passed = leak.passed or now
+
+
+def _went_into_loss(leak: Leak, running: list[Caller], order: list[Value]) -> bool:
+    if _reaches_backward_pass(leak, running):
+        return not order or bool(_constants_after(leak.first, order))
+    # Code that we cannot follow may have read the values from a global variable or an attribute.
+    for code, _, trail in leak.calls:
+        if not trail.is_stored or any(code is caller.code for caller in running):
+            continue
+        if not callers.is_function(code):  # an earlier cell, whose variables still exist
+            values = map(running[-1].frame.f_globals.get, trail.shared)
+            return any(_is_in_graph(x, leak.first, order) for x in values)
+        if _constants_after(leak.last, order) and order[-1]._node.time < leak.last:
+            return True  # a function stored them in the middle of the forward pass
+    return False
+
+
+def _constants_after(time: int, order: list[Value]) -> list[Value]:
+    """List the inputs without a gradient of ops after `time`. Leaked values can only be those."""
+    inputs = (x for tensor in order if tensor._node.time > time for x in tensor._node.inputs)
+    return [x for x in inputs if not (isinstance(x, TensorBase) and x._requires_grad)]
+
+
+def _is_in_graph(x: object, time: int, order: list[Value]) -> bool:
+    constants = _constants_after(time, order)
+    if isinstance(x, np.ndarray | np.floating):  # an op keeps a copy, so compare the entries
+        copies = (c for c in constants if type(c) is type(x) and c.dtype == x.dtype)
+        return x.dtype.kind == "f" and bool(x.any()) and any(np.array_equal(c, x) for c in copies)
+    return isinstance(x, TensorBase | float) and any(x is other for other in constants + order)
+
+
+def _reaches_backward_pass(leak: Leak, running: list[Caller]) -> bool:
+    """Follow the leaked values to the call, in `running[0]`, that started the backward pass."""
+    here = running[0]
+    inherited: set[str] = set()
+    holders = set(leak.holders)
+    for code, offset, trail in leak.calls:
+        if code is here.code:
+            if flow.reaches(trail, code, here.offset):
+                return True
+            continue
+        inherited |= {v for v in trail.shared if v.split(".")[0] not in here.code.co_varnames}
+        for outer in running:
+            if outer.code is code and outer.offset != offset:
+                holders |= {(id(x), "") for x in _passed_down(trail, outer, here)}
+
+    shared = frozenset().union(*(trail.shared for _, _, trail in leak.calls))
+    if not shared and not holders:
+        return False
+    visible = here.variables()
+    held = {name + end for i, end in holders for name, x in visible.items() if id(x) == i}
+    held |= {name for name, x in visible.items() if type(x) is FunctionType and _returns(x, shared)}
+    trail = flow.from_variables(here.code, frozenset(inherited), frozenset(held))
+    return bool(flow.reaches(trail, here.code, here.offset))
+
+
+def _passed_down(trail: flow.Trail, outer: Caller, inner: Caller) -> Iterator[object]:
+    """Yield the objects that bring the values into a call, such as ``train(noise)``."""
+    for operand in flow.reaches(trail, outer.code, outer.offset):
+        x = outer.variables().get(operand)
+        if x is not None:
+            yield x
+        if not operand or isinstance(x, TensorBase):  # a part of the loss, as in ``update(a + b)``
+            arguments = inner.code.co_varnames[: inner.code.co_argcount]
+            yield from filter(callers.has_graph, map(inner.variables().get, arguments))
+
+
+def _returns(function: FunctionType, variables: frozenset[str]) -> bool:
+    """Tell whether a function computes its result from one of these outer variables."""
+    code = function.__code__
+    used = variables.intersection(code.co_names + code.co_freevars) - set(code.co_varnames)
+    return bool(used) and flow.from_variables(code, used, frozenset()).is_returned
+
+
+def _warn(leak: Leak, cell: CodeType) -> None:
+    """Show a warning once in a loop, but again when a notebook cell is run again."""
+    if cell is not thread.cell:
+        thread.cell, thread.shown = cell, {}
+    file = leak.calls[0][0].co_filename
+    source = linecache.getline(file, leak.line).strip() or file
+    text = (
+        "A part of the loss has no gradient, because a Tensor became a plain array or number\n"
+        f"  at line {leak.line}: {source}\n"
+        "To keep the gradient, use ops such as mg.stack([a, b]).mean(), array @ t or mg.exp(t).\n"
+        "If you want only the values, write t.data or t.item()."
+    )
+    warnings.warn_explicit(text, LostGradientWarning, file, leak.line, registry=thread.shown)

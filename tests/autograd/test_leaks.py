@@ -1,9 +1,11 @@
 """A backward pass warns if values that left the graph went into its loss, and only then.
 
-Each program runs as a script and as the body of a function, with no source file to read.
+Each program runs as a script with no source file, as a function, and as a notebook cell.
 """
 
+import ast
 import gc
+import linecache
 import math
 import textwrap
 import threading
@@ -16,6 +18,7 @@ import pytest
 import minigrad as mg
 from minigrad.autograd import leaks
 from minigrad.autograd.leaks import LostGradientWarning
+from tests.course.running import execute
 
 LOST_TERMS = [
     "(np.r_[0.0, w] ** 2).sum()",
@@ -289,45 +292,54 @@ def variables():
     return {"w": w, "opt": opt, "X": np.eye(2), "log": [], "np": np, "mg": mg, "math": math}
 
 
-def warned_lines(*cells, names=None):
+def run_as_ipython_does(cell, names):
+    file = f"<cell {hash(cell)}>"
+    linecache.cache[file] = len(cell), None, cell.splitlines(keepends=True), file
+    names["get_ipython"] = None
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), file, "exec"), names)
+
+
+def warned_lines(*cells, names=None, as_notebook=False):
     """Run the cells under Python's default filter, and return the line of each warning."""
     names = names or variables()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for cell in cells:
-            exec(compile(cell, "<cell>", "exec"), names)
+            if as_notebook:
+                run_as_ipython_does(cell, names)
+            else:
+                exec(compile(cell, "<cell>", "exec"), names)
     assert {w.category for w in caught} <= {LostGradientWarning}
     return [w.lineno for w in caught]
 
 
-@pytest.fixture(params=["script", "function"])
-def place(request):
-    def as_function(program):
-        return f"def main(w, opt, log):\n{textwrap.indent(program, '    ')}\nmain(w, opt, log)"
+@pytest.fixture(params=["script", "function", "notebook"])
+def assert_warns_where_marked(request):
+    def check(program):
+        program = textwrap.dedent(program)
+        if request.param == "function":
+            program = f"def f(w, opt, log):\n{textwrap.indent(program, '    ')}\nf(w, opt, log)"
+        marked = [i for i, line in enumerate(program.splitlines(), 1) if line.endswith("# here")]
+        assert warned_lines(program, as_notebook=request.param == "notebook") == marked
 
-    arrange = as_function if request.param == "function" else str
-    return lambda program: arrange(textwrap.dedent(program))
-
-
-def marked_lines(program):
-    return [i for i, line in enumerate(program.splitlines(), 1) if line.endswith("# here")]
+    return check
 
 
 @pytest.mark.parametrize("term", LOST_TERMS)
 @pytest.mark.parametrize("loss", ["w.sum() + ({})", "({}) + w.sum()"])
-def test_a_term_that_lost_its_gradient_is_reported(place, loss, term):
-    program = place(f"loss = {loss.format(term)}  # here\nloss.backward()")
-    assert warned_lines(program) == marked_lines(program)
+def test_a_term_that_lost_its_gradient_is_reported(assert_warns_where_marked, loss, term):
+    assert_warns_where_marked(f"loss = {loss.format(term)}  # here\nloss.backward()")
 
 
 @pytest.mark.parametrize("program", WARNS, ids=range(len(WARNS)))
-def test_values_are_followed_into_the_loss(place, program):
-    assert warned_lines(place(program)) == marked_lines(place(program))
+def test_values_are_followed_into_the_loss(assert_warns_where_marked, program):
+    assert_warns_where_marked(program)
 
 
 @pytest.mark.parametrize("program", SILENT, ids=range(len(SILENT)))
-def test_values_that_stay_out_of_the_loss_are_not_reported(place, program):
-    assert warned_lines(place(program)) == []
+def test_values_that_stay_out_of_the_loss_are_not_reported(assert_warns_where_marked, program):
+    assert_warns_where_marked(program)
 
 
 def test_a_loop_warns_once_and_a_cell_at_every_run():
@@ -339,14 +351,29 @@ def test_a_loop_warns_once_and_a_cell_at_every_run():
 def test_values_are_followed_from_one_cell_into_the_next():
     assert warned_lines("loss = float(w[0]) + w.sum()", "loss.backward()") == [1]
     assert warned_lines("z = np.random.normal(w, 1)", "(z * w).sum().backward()") == [1]
+    for first in ("z = np.random.normal(w, 1)", "z = float(w[0])", "z = np.mean([w[0]]) * w"):
+        assert warned_lines(first, "loss = (z * w).sum()", "loss.backward()") == [1]
+    assert warned_lines("h = 2 * w", "z = np.array(h)", "loss = 3 * h[0]", "loss.backward()") == []
     assert warned_lines("start = np.array(w)", "(2 * w).sum().backward()") == []
+
+
+@pytest.mark.notebook
+def test_a_real_kernel_warns_at_each_run_of_a_cell_and_not_once_it_is_mended(tmp_path):
+    nbformat = pytest.importorskip("nbformat")
+    start = "import numpy as np, minigrad as mg\nw = mg.Tensor([1.0, 2.0], requires_grad=True)"
+    faulty = "z = np.random.normal(w, 1)\n%precision 3\nz = 2 * z\nloss = z @ w\nloss.backward()"
+    mended = faulty.replace("(w, 1)", "(0, 1) + w") + "\nnp.asarray(w)"
+    cells = list(map(nbformat.v4.new_code_cell, [start, faulty, faulty, mended, mended]))
+    notebook = execute(nbformat.v4.new_notebook(cells=cells), tmp_path)
+    counts = [str(cell.outputs).count("LostGradientWarning") for cell in notebook.cells]
+    assert counts == [0, 1, 1, 0, 0]
 
 
 def test_the_warning_shows_the_line_and_comes_before_any_gradient_changes():
     w = variables()["w"]
     loss = w.sum() + math.exp(w[0])
     with pytest.raises(
-        LostGradientWarning, match=r"loss = w.sum\(\) \+ math.exp\(w\[0\]\)\n.*item"
+        LostGradientWarning, match=r"loss = w.sum\(\) \+ math.exp\(w\[0\]\)\n.*\n.*item"
     ):
         loss.backward()
     assert not w.grad.any()
