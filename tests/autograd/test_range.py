@@ -133,7 +133,7 @@ def test_an_ignored_sample_may_hold_anything(row, options):
     "f",
     [
         lambda x: x.softmax()[0, 0],
-        lambda x: (x.softmax() @ np.array([1.0, 2.0, 4.0])).sum() ** 2,
+        lambda x: (x.softmax() @ np.array([1.0, 2.0, 4.0]))[0] ** 2,
         lambda x: x.log_softmax()[0, 0],
         lambda x: x.logsumexp(1)[0],
         lambda x: x.logsumexp(1).logsumexp(),
