@@ -119,10 +119,13 @@ def cumsum(x: Value, axis: int | None = None) -> Value:
 # A score of -∞ has probability 0. This also holds in a row where every score is -∞, as in padding.
 
 
+#: The lowest finite number of each type. float16 gets that of float32, which also widens it.
+_LOWEST = {char: np.finfo(np.promote_types(char, "f")).min for char in "efdg"}
+
+
 def _peak(x: Value, axis: Axes) -> Value:
     """Return the largest score, but never -∞, because -∞ - (-∞) is NaN."""
-    peak = widened(x.max(axis=axis, keepdims=True))
-    return np.maximum(peak, np.finfo(peak.dtype).min)
+    return np.maximum(x.max(axis=axis, keepdims=True), _LOWEST[x.dtype.char])
 
 
 def _logsumexp_vjp(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
@@ -156,4 +159,4 @@ def log_softmax(x: Value, axis: Axes = -1) -> Value:
     x = as_floats(x)
     shifted = x - _peak(x, axis)
     total = np.exp(shifted).sum(axis=axis, keepdims=True)  # at least e⁰ = 1, except in a row of -∞
-    return (shifted - np.log(np.maximum(total, 1))).astype(x.dtype, copy=False)
+    return (shifted - np.log(np.maximum(total, 1.0))).astype(x.dtype, copy=False)
