@@ -29,6 +29,8 @@ def pytest_addoption(parser):
 def seeded(doctest_namespace):
     doctest_namespace.update(np=np, mg=mg, nn=mg.nn, optim=mg.optim)
     mg.seed(0)
+    yield
+    assert not mg.observers.are_present(), "this test left an observer behind"
 
 
 @pytest.fixture

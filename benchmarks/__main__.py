@@ -17,6 +17,17 @@ def step_of(sizes, batch, **peers):
     return partial(timing.compete, {k: partial(c, sizes, batch) for k, c in contenders.items()})
 
 
+def compiled_step_of(sizes, batch):
+    contenders = {
+        "minigrad": partial(training.minigrad, compiled=True),
+        "JAX": training.jax_jit,
+        "PyTorch": training.pytorch,
+        "torch.compile": partial(training.pytorch, compiled=True),
+        "minigrad, uncompiled": training.minigrad,
+    }
+    return partial(timing.compete, {k: partial(c, sizes, batch) for k, c in contenders.items()})
+
+
 def update_of(name, sizes, **more):
     contenders = {"minigrad": partial(updates.minigrad, name, sizes)}
     contenders |= {"PyTorch": partial(updates.pytorch, name, sizes)}
@@ -26,13 +37,18 @@ def update_of(name, sizes, **more):
 SMALL = {
     "MyGrad": training.mygrad,
     "HIPS_autograd": training.hips_autograd,
-    "JAX": training.jax_jit,
 }
 WORK = {
-    "training step, 2-16-16-2": step_of((2, 16, 16, 2), 32, **SMALL),
-    "training step, 64-64-32-10": step_of((64, 64, 32, 10), 32, **SMALL),
-    "training step, 784-256-128-10": step_of((784, 256, 128, 10), 128),
-    "training step, MNIST-1D CNN": step_of("cnn", 100),
+    "compiled step, 2-16-16-2": compiled_step_of((2, 16, 16, 2), 32),
+    "compiled step, 64-64-32-10": compiled_step_of((64, 64, 32, 10), 32),
+    "compiled step, embedding and 30-200-27": compiled_step_of("names", 32),
+    "compiled step, 784-256-128-10": compiled_step_of((784, 256, 128, 10), 128),
+    "compiled step, MNIST-1D CNN": compiled_step_of("cnn", 100),
+    "compiled step, transformer": compiled_step_of("transformer", 16),
+    "uncompiled step, 2-16-16-2": step_of((2, 16, 16, 2), 32, **SMALL),
+    "uncompiled step, 64-64-32-10": step_of((64, 64, 32, 10), 32, **SMALL),
+    "uncompiled step, 784-256-128-10": step_of((784, 256, 128, 10), 128),
+    "uncompiled step, MNIST-1D CNN": step_of("cnn", 100),
     "Adam, six small tensors": update_of("adam", SIX_TENSORS),
     "Adam, 1 million": update_of(
         "adam",

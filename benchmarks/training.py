@@ -1,6 +1,6 @@
 """A whole training step in each library: forward, cross-entropy, backward and Adam, in float32.
 
-A model is a tuple of MLP sizes, or "cnn". All start from the same weights and see the same batches.
+The models are those of `models`. All start from the same weights and see the same batches.
 The result is the loss of the next step, which is right only if the steps before it were.
 """
 
@@ -9,31 +9,20 @@ import itertools
 import numpy as np
 
 import minigrad as mg
+from benchmarks import models
 from benchmarks.timing import on_each_thread_count
 from minigrad import nn
 
 LR = 1e-3
 
 
-def cnn(nn):
-    """The network of the MNIST-1D paper, from minigrad's `nn` or from PyTorch's."""
-    layers = []
-    for channels, kernel in [(1, 5), (25, 3), (25, 3)]:
-        layers += [nn.Conv1d(channels, 25, kernel, stride=2, padding=1), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(125, 10))
-
-
 def start(sizes, batch):
-    """Return minigrad's model, and an endless supply of random batches."""
+    """Return minigrad's model, and a list of random batches."""
     mg.seed(0)
-    rng = np.random.default_rng(0)
-    shape, classes = ((1, 40), 10) if sizes == "cnn" else (sizes[:1], sizes[-1])
-    x = rng.standard_normal((512, batch, *shape), np.float32)
-    y = rng.integers(classes, size=(512, batch))
-    return cnn(nn) if sizes == "cnn" else nn.MLP(*sizes), list(zip(x, y, strict=True))
+    return models.build(sizes, nn), models.batches(sizes, batch)
 
 
-def minigrad(sizes, batch, parallel_from=None):
+def minigrad(sizes, batch, parallel_from=None, compiled=False):
     if parallel_from is not None:
         from minigrad.kernels import cpu
 
@@ -41,39 +30,41 @@ def minigrad(sizes, batch, parallel_from=None):
     model, batches = start(sizes, batch)
     opt, batches = mg.optim.Adam(model.parameters(), LR), itertools.cycle(batches)
 
-    def step():
-        x, y = next(batches)
+    def train(x, y):
         opt.zero_grad()
         loss = nn.cross_entropy(model(x), y)
         loss.backward()
         opt.step()
         return loss
 
-    return {"default": step}, lambda: step().item()
+    train = mg.compile(train) if compiled else train
+    return {"default": lambda: train(*next(batches))}, lambda: train(*next(batches)).item()
 
 
-def pytorch(sizes, batch):
+def pytorch(sizes, batch, compiled=False):
     import torch
 
     ours, batches = start(sizes, batch)
-    if sizes == "cnn":
-        model = cnn(torch.nn)
-    else:
-        pairs = [(torch.nn.Linear(a, b), torch.nn.ReLU()) for a, b in itertools.pairwise(sizes)]
-        model = torch.nn.Sequential(*list(itertools.chain(*pairs))[:-1])
+    model = models.build(sizes, torch.nn, torch.tensor)
     model.load_state_dict({key: torch.tensor(w) for key, w in ours.state_dict().items()})
     opt = torch.optim.Adam(model.parameters(), LR, fused=True)
     batches = itertools.cycle([(torch.tensor(x), torch.tensor(y)) for x, y in batches])
 
+    def loss_of(x, y):
+        return torch.nn.functional.cross_entropy(model(x), y)
+
+    loss_of = torch.compile(loss_of) if compiled else loss_of
+
     def step():
-        x, y = next(batches)
         opt.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(x), y)
+        loss = loss_of(*next(batches))
         loss.backward()
         opt.step()
         return loss
 
-    return on_each_thread_count(torch, {"fused": step}), lambda: step().item()
+    # A change of the thread count would make torch.compile compile again.
+    steps = {"fused": step} if compiled else on_each_thread_count(torch, {"fused": step})
+    return steps, lambda: step().item()
 
 
 def logits(weights, x, relu):
@@ -140,12 +131,13 @@ def jax_jit(sizes, batch):
     import jax
     import optax
 
-    weights, batches = start_from_arrays(sizes, batch)
+    model, batches = start(sizes, batch)
+    weights, batches = models.for_jax(model.state_dict()), itertools.cycle(batches)
     opt = optax.adam(LR)
     carried = [weights, opt.init(weights)]
 
     def loss(weights, x, y):
-        z = logits(weights, x, jax.nn.relu)
+        z = models.jax_scores(sizes, weights, x)
         return optax.softmax_cross_entropy_with_integer_labels(z, y).mean()
 
     def update(weights, state, x, y):

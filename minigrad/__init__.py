@@ -51,6 +51,7 @@ from minigrad.autograd.shapes import (
 from minigrad.autograd.spread import norm, std, var
 from minigrad.autograd.tensor import Tensor
 from minigrad.checkpoint import load, save
+from minigrad.compiler import CompileError, compile
 from minigrad.datasets.batching import batches
 from minigrad.devices import DeviceError
 from minigrad.diagnosis import explain
@@ -60,6 +61,7 @@ from minigrad.random import seed
 __version__ = "0.1.0"
 
 __all__ = [
+    "CompileError",
     "DeviceError",
     "GradcheckError",
     "Param",
@@ -70,6 +72,7 @@ __all__ = [
     "batches",
     "broadcast_to",
     "clip",
+    "compile",
     "concatenate",
     "cos",
     "cumsum",

@@ -19,8 +19,9 @@ from typing import Any, NoReturn
 import numpy as np
 from tqdm import tqdm
 
-from minigrad import __version__, checkpoint, datasets, kernels, nn, optim
+from minigrad import __version__, checkpoint, compiler, datasets, kernels, nn, optim
 from minigrad.autograd.graph import no_grad
+from minigrad.autograd.tensor import Tensor
 from minigrad.datasets.batching import batches
 from minigrad.devices import DeviceError, check_device, to_host
 from minigrad.random import seed
@@ -69,6 +70,16 @@ def train(args: argparse.Namespace) -> None:
         f"{len(data.x_train):,} training images, layers {'-'.join(map(str, sizes))}, "
         f"{args.optimizer} at rate {args.lr:g}, on {args.device}"
     )
+
+    def step(x: np.ndarray, y: np.ndarray) -> Tensor:
+        opt.zero_grad()
+        loss = nn.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        return loss
+
+    if not args.no_compile:
+        step = compiler.compile(step)
     epoch = batches(data.x_train, data.y_train, size=args.batch_size, shuffle=True)
     done, steps = len(history["train"]), len(epoch)
     with tqdm(total=args.epochs * steps, initial=done * steps, unit="step") as bar:
@@ -76,11 +87,7 @@ def train(args: argparse.Namespace) -> None:
             bar.set_description(f"epoch {number}/{args.epochs}", refresh=False)
             total = 0.0
             for x, y in epoch:
-                opt.zero_grad()
-                loss = nn.cross_entropy(model(x), y)
-                loss.backward()
-                opt.step()
-                total += loss.item() * len(x)
+                total += step(x, y).item() * len(x)
                 bar.update()
                 if interrupted.is_set():
                     raise KeyboardInterrupt
@@ -227,6 +234,7 @@ def make_parser() -> Parser:
     flag("--save", type=writable, metavar="FILE", help="write a checkpoint after every epoch")
     flag("--resume", type=full_path, metavar="FILE", help="continue a saved run, with its settings")
     flag("--plot", type=picture, metavar="FILE", help="draw the losses and some predictions")
+    flag("--no-compile", action="store_true", help="train without mg.compile, which is slower")
     flag("--info", action="store_true", help="print versions, threads and GPU support, and stop")
     return parser
 

@@ -21,7 +21,19 @@ class DeviceError(RuntimeError):
     """Arrays are on different devices, or a GPU was asked for and cannot be used."""
 
 
+class Proxy:
+    """Behaves as an array without being one, as the compiler's recorded arrays do."""
+
+    __slots__ = ()
+    device: Any
+
+    def to_device(self, device: str) -> Array:
+        raise NotImplementedError
+
+
 def is_on_gpu(array: object) -> bool:
+    if isinstance(array, Proxy):
+        return array.device == "cuda"
     # The second mark is the only one that arrays in Numba's CUDA simulator carry.
     return hasattr(array, "__cuda_array_interface__") or hasattr(array, "__cuda_ndarray__")
 
@@ -63,7 +75,7 @@ def require_cupy() -> ModuleType:
 
 def array_module(array: Array) -> ModuleType:
     """Return NumPy or CuPy, whichever works on `array`."""
-    return require_cupy() if is_on_gpu(array) else np
+    return require_cupy() if is_on_gpu(array) and not isinstance(array, Proxy) else np
 
 
 def check_device(device: str) -> None:
@@ -76,6 +88,8 @@ def check_device(device: str) -> None:
 
 def to_host(array: Array) -> np.ndarray:
     """Return the values as a NumPy array. One that is already such an array is not copied."""
+    if isinstance(array, Proxy):
+        return array.to_device("cpu")
     if isinstance(array, np.ndarray) or not is_on_gpu(array):
         return np.asarray(array)
     if hasattr(array, "copy_to_host"):  # Numba's device arrays work without CuPy
@@ -85,6 +99,10 @@ def to_host(array: Array) -> np.ndarray:
 
 def to_device(array: Array, device: str) -> Array:
     """Return the values as a NumPy array for "cpu" and as a CuPy array for "cuda"."""
+    if type(array) is np.ndarray and device == "cpu":
+        return array
+    if isinstance(array, Proxy):
+        return array.to_device(device)
     return to_host(array) if device == "cpu" else require_cupy().asarray(array)
 
 

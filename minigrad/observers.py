@@ -14,10 +14,14 @@ read_data        a Tensor's `.data` is read
 read_grad        a Tensor's `.grad` is read
 write            values are assigned to `.data` or `.grad`
 check            a condition on values is tested, which raises if it fails
+number           an array is turned into a Python float
 draw             random numbers are drawn
 module, loss     a module or a loss function is called
+replace          a module's buffer or parameter is replaced by another tensor
 hold             an optimizer takes parameters into its care
 zero_grad, step  gradients are zeroed, or an optimizer steps
+set, set_lr      an optimizer's hyperparameter, or its rates, are set
+schedule         a scheduler steps
 guarded_step     a step that evaluates the loss itself, such as `backward_step`
 ================ ============================================================
 """
@@ -87,6 +91,10 @@ def observing_only(*observers: Any) -> Iterator[None]:
         yield
     finally:
         _thread.observers = before
+
+
+def are_present() -> bool:
+    return bool(_thread.observers)
 
 
 def find(kind: type[Observer]) -> Observer | None:

@@ -37,7 +37,7 @@ def test_a_training_step_announces_each_of_its_parts_in_order():
         nn.mse_loss(model(np.ones((1, 2), np.float32)), np.zeros((1, 2), np.float32)).backward()
         opt.step()
         model.bias.data = 0
-    forward = ["module", "op", "loss", "op", "op", "check", "op"]
+    forward = ["module", "op", "loss", "op", "op", "op"]
     assert events == ["zero_grad", *forward, "backward", *["vjp"] * 4, "step", "write"]
 
 
@@ -97,7 +97,13 @@ PARTS = sorted(p for p in PACKAGE.iterdir() if p.suffix == ".py" or (p / "__init
 @pytest.mark.parametrize("part", PARTS, ids=lambda path: path.name)
 def test_no_package_touches_the_private_attributes_of_another(part):
     defined, used = private_names(part)
-    of_python = {"_replace", "_asdict", "_fields", "_getframe", "_GeneratorContextManager"}
+    of_python = {
+        "_replace",
+        "_asdict",
+        "_fields",
+        "_getframe",
+        "_definitions",
+    }  # the last is Numba's
     assert not used - defined - of_python
 
 

@@ -77,7 +77,7 @@ def backpropagate(
     of tensors with `retain_grad`. With `create_graph`, the vjps run on Tensors.
     """
     targets = set(targets)
-    order = history(root, since=_oldest(targets))
+    order = history(root, since=_oldest(targets) if targets else 0)
     if leaks.thread.leaks:  # warn if a part of the loss was computed outside the graph
         leaks.check(order, is_final=not create_graph)
     wanted = _leading_to(targets, order) if targets else None
@@ -119,8 +119,8 @@ def history(root: Value, since: int = 0) -> list[Value]:
 
 
 def _oldest(targets: Collection[Value]) -> int:
-    """Return the time at which the oldest of `targets` was made, or 0 if there is none."""
-    return min(x._node.time if x._node else x._born for x in targets) if targets else 0
+    """Return the time at which the oldest of `targets` was made."""
+    return min(x._node.time if x._node else x._born for x in targets)
 
 
 def _leading_to(targets: Collection[Value], order: list[Value]) -> set[Value]:

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.autograd import tables
-from minigrad.devices import Array, is_on_gpu
+from minigrad.devices import Array, Proxy, is_on_gpu
 from minigrad.observers import announces
 
 #: A Tensor, an array or a number. An op returns a Tensor if it is given one, and else an array.
@@ -145,7 +145,7 @@ def as_array_or_number(x: Value) -> Value:
 
 def as_array(x: Value) -> Value:
     """Turn a list, a table or a number into an array, so that the result has a shape."""
-    return np.asarray(x) if isinstance(x, int | float) else as_array_or_number(x)
+    return np.asarray(x) if isinstance(x, (int, float)) else as_array_or_number(x)
 
 
 def as_floats(x: Value, dtype: Any = np.float64) -> Value:
@@ -157,7 +157,7 @@ def as_floats(x: Value, dtype: Any = np.float64) -> Value:
     return x if kind == "f" else x.astype(dtype)
 
 
-_READY = (TensorBase, float, int, np.generic)
+_READY = (TensorBase, float, int, np.generic, Proxy)
 
 
 def _check_entries(x: object) -> None:
@@ -197,5 +197,5 @@ def require(condition: Array, error: Callable[..., Exception], *values: Array) -
 
     Use this, and not an `if`, to refuse bad values. `mg.compile` cannot repeat an `if`.
     """
-    if not (condition if isinstance(condition, bool) else condition.all()):
+    if np.count_nonzero(condition) < np.size(condition):
         raise error(*values)

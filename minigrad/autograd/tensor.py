@@ -22,17 +22,9 @@ from minigrad.autograd.op import (
 )
 from minigrad.autograd.operators import Operators
 from minigrad.devices import Array
+from minigrad.layout import unshared
 from minigrad.observers import announces
-from minigrad.param import (
-    Param,
-    add_gradient,
-    assign,
-    mark_moved,
-    mark_rearranged,
-    tick,
-    unshare,
-    unshared,
-)
+from minigrad.param import Param, add_gradient, assign, mark_rearranged, tick, unshare
 
 
 class Tensor(Operators):
@@ -330,29 +322,7 @@ def _to_assign(values: Any) -> Any:
     """Read the values for `.data` or `.grad`. They need no gradient, even in a list of Tensors."""
     if isinstance(values, list | tuple):
         return [_to_assign(entry) for entry in values]
-    return None if values is None else array_of(values)
-
-
-def existing_param(leaf: Tensor) -> Param | None:
-    """Return the leaf's Param, or None if it has never needed a gradient."""
-    return leaf._param
-
-
-def is_frozen(leaf: Tensor) -> bool:
-    """Tell whether a leaf lacks requires_grad because someone turned it off."""
-    return leaf._frozen
-
-
-def move(leaves: list[Tensor], device: str) -> None:
-    """Move leaves, with their gradients, to `device` in place. If one cannot move, none does."""
-    moves = []
-    for leaf in leaves:
-        data, old = devices.to_device(leaf._data, device), leaf._param
-        moves.append((leaf, data, old and Param(data, devices.to_device(old.grad, device))))
-    for leaf, data, param in moves:
-        if leaf._param is not None:
-            mark_moved(leaf._param)
-        leaf._data, leaf._param, leaf._written = data, param, tick()
+    return values if isinstance(values, int | float | None) else array_of(values)
 
 
 def _rebuild(
@@ -382,14 +352,16 @@ def _run(op: Op, values: list[Value], static: dict[str, Any]) -> Array:
     except ValueError as error:
         shapes = " and ".join(str(np.shape(value)) for value in values[:8])
         raise ValueError(f"{op.name} cannot take shape {shapes}: {error}") from error
-    if type(out) is np.ndarray or devices.is_on_gpu(out):
+    if type(out) is np.ndarray or isinstance(out, np.generic):
+        return np.asarray(out)  # NumPy gives a scalar in place of an array with no axes
+    if isinstance(out, devices.Proxy) or devices.is_on_gpu(out):
         return out
     if isinstance(out, TensorBase | tuple | list | None):
         raise TypeError(
             f"{op.name} must compute one array, but gave {type(out).__name__}. Only an op's "
             "inputs can be Tensors: one that it takes from anywhere else would get no gradient."
         )
-    return np.asarray(out)  # NumPy gives a scalar in place of an array with no axes
+    return np.asarray(out)
 
 
 def _require_all_on_gpu(op: Op, values: list[Value]) -> None:

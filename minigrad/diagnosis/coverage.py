@@ -11,8 +11,7 @@ from collections import defaultdict
 from minigrad.diagnosis.ledger import Entry, Ledger, fingerprint
 from minigrad.diagnosis.places import Place
 from minigrad.diagnosis.report import Reporter, listing
-from minigrad.optim.parameter_map import is_held
-from minigrad.param import Param
+from minigrad.param import Param, is_held
 
 #: A block inside a loop will be entered again, so it waits for this many steps before it warns.
 #: With no step at all, this many backward passes are too many to be the parts of one batch.

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from minigrad.autograd.tensor import Tensor, existing_param
+from minigrad.autograd.leaves import existing_param
+from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array, to_host
 from minigrad.diagnosis.places import Place
 from minigrad.diagnosis.report import Run

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from minigrad.autograd.leaves import is_frozen
 from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor, is_frozen
+from minigrad.autograd.tensor import Tensor
 from minigrad.devices import to_host
 from minigrad.diagnosis.ledger import Entry, Ledger, fingerprint
 from minigrad.diagnosis.places import Place

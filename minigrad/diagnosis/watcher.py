@@ -15,8 +15,9 @@ import numpy as np
 
 from minigrad import optim
 from minigrad.autograd.graph import node_of
+from minigrad.autograd.leaves import existing_param
 from minigrad.autograd.op import Op, Value
-from minigrad.autograd.tensor import Tensor, existing_param
+from minigrad.autograd.tensor import Tensor
 from minigrad.diagnosis import (
     broadcasting,
     by_hand,

@@ -22,7 +22,7 @@ from minigrad.kernels import blocks, fusion, plain, precision, rules, snapshot
 from minigrad.kernels.blocks import ADDRESSES, START, STOP, TENSOR
 from minigrad.kernels.fusion import Update
 from minigrad.kernels.rules import Scalar
-from minigrad.param import layout_of
+from minigrad.layout import layout_of
 
 try:
     # `numba.cuda` also exists without numba-cuda, in an old version. So look for the package.

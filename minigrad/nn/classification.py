@@ -8,12 +8,12 @@ from minigrad import devices
 from minigrad.arguments import real
 from minigrad.autograd.elementwise import where
 from minigrad.autograd.op import Value, array_of, as_floats, op, require
-from minigrad.autograd.reductions import log_softmax
+from minigrad.autograd.reductions import log_softmax, widened
 from minigrad.autograd.shapes import expand_dims
 from minigrad.autograd.tensor import match_type_and_device
 from minigrad.devices import Array
 from minigrad.nn.checks import first_bad, require_distributions
-from minigrad.nn.losses import as_target, reduce, times
+from minigrad.nn.losses import REDUCTIONS, as_target, reduce, reduction_error, times
 from minigrad.observers import announces
 
 
@@ -98,15 +98,19 @@ def nll_loss(
     return _of_labels("nll_loss", input, labels, weight, ignore_index, reduction, 0.0)
 
 
-def _surprise_vjp(g: Value, out: Value, log_probs: Value, labels: Value) -> Value:
+def _label_loss_vjp(g: Value, out: Value, log_probs: Value, labels: Value, reduction: str) -> Value:
     is_label = labels[:, None] == np.arange(log_probs.shape[1], like=labels)
-    return np.where(is_label, -g[:, None], 0)
+    return np.where(is_label, g[..., None] * (-1 / len(labels) if reduction == "mean" else -1), 0)
 
 
-@op(_surprise_vjp, None)
-def _surprise(log_probs: Value, labels: Value) -> Value:
-    """Return -ln p of each row's own class."""
-    return -log_probs[np.arange(len(labels), like=labels), labels]
+@op(_label_loss_vjp, None)
+def _label_loss(log_probs: Value, labels: Value, reduction: str) -> Value:
+    """Return -ln p of each row's own class, or the mean or the sum of those."""
+    picked = log_probs[np.arange(len(labels), like=labels), labels]
+    if reduction == "none":
+        return -picked
+    count = np.float64(len(labels) if reduction == "mean" else 1)  # so the sum is in float64
+    return (picked / -count).sum().astype(picked.dtype)
 
 
 def _of_labels(
@@ -124,24 +128,29 @@ def _of_labels(
         losses = _of_labels(name, rows, labels.ravel(), weight, ignore_index, reduction, smoothing)
         return losses.reshape(labels.shape) if reduction == "none" else losses
 
-    shares = None  # how much each sample counts in the mean; None if each counts as 1
+    shares, dtype = None, log_probs.dtype  # how much each sample counts; None if each counts as 1
     if ignore_index is not None:  # such a sample gets class 0, no loss and no share
-        kept = labels != ignore_index
+        kept, log_probs = labels != ignore_index, widened(log_probs)
         labels = np.where(kept, labels, np.zeros_like(labels))
         shares = match_type_and_device(kept, log_probs)
         log_probs = where(shares[:, None] != 0, log_probs, 0)
     labels = checked_indices(labels, log_probs.shape[1], name, "label")
     labels = devices.to_device(labels, devices.device_of(array_of(log_probs)))
-
-    losses = _surprise(log_probs, labels)
     if weight is not None:
-        weight = _class_weights(name, weight, log_probs)
+        weight = _class_weights(name, weight, widened(log_probs))
         shares = weight[labels] if shares is None else shares * weight[labels]
-        losses = times(shares, losses)
+        log_probs = times(weight, log_probs)
+
+    if reduction not in REDUCTIONS or (reduction == "mean" and not labels.size):
+        raise reduction_error(reduction, labels.shape)
+    loss = _label_loss(log_probs, labels, reduction=reduction)
     if smoothing:
-        every_class = log_probs if weight is None else times(weight, log_probs)
-        losses = times(1 - smoothing, losses) - smoothing * every_class.mean(axis=1)
-    return reduce(losses, reduction, shares)
+        loss = times(1 - smoothing, loss) - smoothing * reduce(log_probs.mean(axis=1), reduction)
+    if shares is not None and reduction == "mean":
+        shape = labels.shape
+        require(shares.sum() != 0, lambda: reduction_error(reduction, shape))
+        loss = loss / shares.mean()
+    return loss.astype(dtype) if shares is not None and dtype == np.float16 else loss
 
 
 def _as_rows(name: str, scores: Value, labels: Array) -> Value:

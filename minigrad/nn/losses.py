@@ -12,7 +12,7 @@ from minigrad import devices
 from minigrad.autograd import elementwise
 from minigrad.autograd.activations import softplus
 from minigrad.autograd.elementwise import where
-from minigrad.autograd.op import Value, as_floats, op, require
+from minigrad.autograd.op import Value, as_floats, op
 from minigrad.autograd.reductions import mean, widened
 from minigrad.autograd.tensor import Tensor, match_type_and_device
 from minigrad.nn.checks import require_probabilities
@@ -154,35 +154,33 @@ def as_target(x: Value, input: Value) -> Value:
     return match_type_and_device(x, input)
 
 
-@op(lambda g, out, p, x: g * where((p == 0) & np.isinf(x), 0, x), lambda g, out, p, x: g * p)
+def _times_left_vjp(g: Value, out: Value, p: Value, x: Value) -> Value:
+    return g * where(((p == 0) | (g == 0)) & np.isinf(x), 0, x)
+
+
+@op(_times_left_vjp, lambda g, out, p, x: g * p)
 def times(p: Value, x: Value) -> Value:
     """Return p·x, with 0·∞ = 0: an outcome of probability 0 adds nothing to the loss."""
     return p * np.where((p == 0) & np.isinf(x), 0, x)
 
 
-def reduce(losses: Value, reduction: str, shares: Value = None) -> Value:
-    """Apply `reduction`. A mean divides by the number of losses, or by the sum of `shares`."""
-    if reduction == "none":
-        return losses
-    if reduction == "sum":
-        return losses.sum()
-    if reduction != "mean":
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+REDUCTIONS = ("mean", "sum", "none")
 
-    def error() -> Exception:
-        return ValueError(
-            f"there is no mean of these losses, of shape {shape}: the batch is empty, or "
-            "every label is ignored or has weight 0. Skip the batch, or use reduction='sum'."
-        )
 
-    shape = losses.shape
-    require(losses.size != 0, error)
-    if shares is None:
-        return mean(losses)
-    average_share = mean(widened(shares))
-    require(average_share != 0, error)
-    loss = mean(widened(losses)) / average_share  # a ratio of means, as the sums could overflow
-    return loss.astype(np.float16) if losses.dtype == np.float16 else loss
+def reduce(losses: Value, reduction: str) -> Value:
+    """Return the mean of the losses, their sum, or all of them."""
+    if reduction not in REDUCTIONS or (reduction == "mean" and not losses.size):
+        raise reduction_error(reduction, losses.shape)
+    return losses if reduction == "none" else losses.sum() if reduction == "sum" else mean(losses)
+
+
+def reduction_error(reduction: str, shape: tuple[int, ...]) -> ValueError:
+    if reduction not in REDUCTIONS:
+        return ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return ValueError(
+        f"there is no mean of these losses, of shape {shape}: the batch is empty, or "
+        "every label is ignored or has weight 0. Skip the batch, or use reduction='sum'."
+    )
 
 
 def _weighted(name: str, x: Value, weight: Value) -> Value:

@@ -6,17 +6,20 @@ import contextlib
 import dataclasses
 import threading
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autograd.tensor import Tensor, is_frozen
+from minigrad.autograd.leaves import is_frozen
+from minigrad.autograd.tensor import Tensor
 
 
 class Holder:
     """The base class of `Module`. It lets this file recognise a module without importing it."""
+
+    _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether `state_dict` includes it
 
 
 class Member(NamedTuple):
@@ -105,6 +108,15 @@ def _contents(item: Any) -> Iterable[tuple[Any, Any]]:
 def _refuse_a_set(name: str, item: Any) -> None:
     if isinstance(item, set | frozenset) and any(isinstance(v, Holder | Tensor) for v in item):
         raise TypeError(f"{name} is a set, whose items have no names: use a list or a dict")
+
+
+def buffers_in(members: list[Member]) -> Iterator[tuple[str, Tensor, bool]]:
+    """Yield each buffer of these modules with its name, and whether it is saved."""
+    for prefix, module, _ in members:
+        if isinstance(module, Holder):
+            for name, persistent in module._buffers.items():
+                if (tensor := getattr(module, name, None)) is not None:
+                    yield join(prefix, name), tensor, persistent
 
 
 def each_once(members: Iterable[tuple[Any, ...]], kind: type) -> list[tuple[str, Any]]:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from minigrad import devices
 from minigrad.arguments import flag
+from minigrad.autograd.leaves import existing_param, is_frozen, move
 from minigrad.autograd.op import Value
-from minigrad.autograd.tensor import Tensor, existing_param, is_frozen, move
+from minigrad.autograd.tensor import Tensor
 from minigrad.nn import state
 from minigrad.nn.hooks import ForwardHook, HookHandle
-from minigrad.nn.members import Holder, Member, children, each_once, join, walk
+from minigrad.nn.members import Holder, buffers_in, children, each_once, walk
 from minigrad.observers import announces
-from minigrad.param import is_held, newly_found, uninterrupted
+from minigrad.param import is_held, newly_found
 from minigrad.saving import Saveable
 
 
@@ -44,7 +45,6 @@ class Module(Holder, Saveable):
     #: Whether the module is in training mode. See `train` and `eval`.
     training: bool = True
     _forward_hooks: tuple[HookHandle, ...] = ()
-    _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether `state_dict` includes it
     _has_been_frozen = False
 
     def forward(self, *args: Any, **kwargs: Any) -> Value:
@@ -89,7 +89,7 @@ class Module(Holder, Saveable):
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """List each parameter once, frozen or not, with a name such as ``"0.weight"``."""
         members = walk(self)
-        buffers = {tensor for _, tensor, _ in _buffers_in(members)}
+        buffers = {tensor for _, tensor, _ in buffers_in(members)}
         tensors = [m for m in members if isinstance(m.item, Tensor) and m.item not in buffers]
         usual = {m.item for m in tensors if not m.is_unusual}
         unusual = (existing_param(m.item) for m in tensors if m.item not in usual)
@@ -143,7 +143,7 @@ class Module(Holder, Saveable):
 
     def named_buffers(self) -> list[tuple[str, Tensor]]:
         """List each buffer once, with its name."""
-        return each_once(_buffers_in(walk(self)), Tensor)
+        return each_once(buffers_in(walk(self)), Tensor)
 
     def buffers(self) -> list[Tensor]:
         """List each buffer once."""
@@ -223,7 +223,7 @@ class Module(Holder, Saveable):
 
         The names are those that PyTorch uses. A tensor that is held in two places has two names.
         """
-        return {name: tensor.numpy() for name, tensor in self._saved_tensors()[0].items()}
+        return {name: tensor.numpy() for name, tensor in state.saved_tensors(self)[0].items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> None:
         """Copy values into the module's tensors, in place. After any error, none has changed.
@@ -236,36 +236,22 @@ class Module(Holder, Saveable):
             With False, a name that only the module or only `state_dict` has is ignored.
         """
         matched = self._check_state_dict(state_dict, strict)
-        kept = [name for name, t in self._saved_tensors()[0].items() if t not in matched]
+        kept = [name for name, t in state.saved_tensors(self)[0].items() if t not in matched]
         if strict and kept:
             warnings.warn(
                 f"the saved state lacks {kept}, which keep their present values. Version 0.1.0 did "
                 "not save integer tensors, or layers outside lists, tuples and dicts.",
                 stacklevel=2,
             )
-        _write_all(matched)
+        state.write_all(matched)
 
     def _check_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> dict[Tensor, np.ndarray]:
-        tensors, optional = self._saved_tensors()
+        tensors, optional = state.saved_tensors(self)
         if isinstance(state_dict, Mapping):
             tensors = {n: t for n, t in tensors.items() if n in state_dict or n not in optional}
         return state.match(tensors, state_dict, strict, type(self).__name__)
-
-    def _saved_tensors(self) -> tuple[dict[str, Tensor], set[str]]:
-        """Return the tensors to save by name, and the names that files of version 0.1.0 lack."""
-        members = walk(self)
-        persistent = {name: saved for name, _, saved in _buffers_in(members)}
-        tensors: dict[str, Tensor] = {}
-        optional = set()
-        for name, t, is_unusual in members:
-            if isinstance(t, Tensor) and persistent.get(name, True):
-                if tensors.setdefault(name, t) is not t:
-                    raise ValueError(f"two tensors are both named {name!r}: rename a dict's key")
-                if is_unusual or (t.dtype.kind != "f" and name not in persistent):
-                    optional.add(name)
-        return tensors, optional
 
     # Display
 
@@ -291,21 +277,6 @@ class Module(Holder, Saveable):
     def _shown(self, inner: list[tuple[str, Any]]) -> Iterable[tuple[str, Any]]:
         """Return the parts that `repr` lists, given the modules that are directly inside."""
         return inner
-
-
-def _buffers_in(members: list[Member]) -> Iterator[tuple[str, Tensor, bool]]:
-    """Yield each buffer of these modules with its name, and whether it is saved."""
-    for prefix, module, _ in members:
-        if isinstance(module, Module):
-            for name, persistent in module._buffers.items():
-                if (tensor := getattr(module, name, None)) is not None:
-                    yield join(prefix, name), tensor, persistent
-
-
-@uninterrupted
-def _write_all(new: Mapping[Tensor, np.ndarray]) -> None:
-    for tensor, values in new.items():
-        tensor.data = values
 
 
 @announces("replace")

@@ -10,6 +10,29 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.autograd.tensor import Tensor
+from minigrad.interrupts import uninterrupted
+from minigrad.nn.members import Holder, buffers_in, walk
+
+
+def saved_tensors(module: Holder) -> tuple[dict[str, Tensor], set[str]]:
+    """Return the tensors to save by name, and the names that files of version 0.1.0 lack."""
+    members = walk(module)
+    persistent = {name: saved for name, _, saved in buffers_in(members)}
+    tensors: dict[str, Tensor] = {}
+    optional = set()
+    for name, t, is_unusual in members:
+        if isinstance(t, Tensor) and persistent.get(name, True):
+            if tensors.setdefault(name, t) is not t:
+                raise ValueError(f"two tensors are both named {name!r}: rename a dict's key")
+            if is_unusual or (t.dtype.kind != "f" and name not in persistent):
+                optional.add(name)
+    return tensors, optional
+
+
+@uninterrupted
+def write_all(new: Mapping[Tensor, np.ndarray]) -> None:
+    for tensor, values in new.items():
+        tensor.data = values
 
 
 def match(

@@ -8,17 +8,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from minigrad import devices
+from minigrad.interrupts import uninterrupted
+from minigrad.observers import announces
 from minigrad.optim.hyperparameters import Configurable
 from minigrad.optim.parameter_map import ParameterMap, brief
 from minigrad.optim.slots import Params, Slot
 from minigrad.optim.state import StateView, check_slot
-from minigrad.param import newly_found, uninterrupted
+from minigrad.param import newly_found
 from minigrad.saving import Saveable
 
 
 class BaseOptimizer(Configurable, ParameterMap, Saveable):
     """The base class of `Optimizer`, which applies a rule, and of `ConjugateGradient`."""
 
+    @announces("set")
     def __setattr__(self, name: str, value: Any) -> None:
         """Set a hyperparameter. Raise if it cannot be used together with the others."""
         self._require_unspent()

@@ -10,8 +10,10 @@ import numpy as np
 
 from minigrad import devices
 from minigrad.arguments import real_or_infinite
+from minigrad.autograd.op import require
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
+from minigrad.observers import announces, observing_only
 from minigrad.optim import slots
 from minigrad.optim.slots import Entry, Params
 from minigrad.param import Param
@@ -53,17 +55,29 @@ def clip_grad_norm(
     if norm_type == 0:
         raise ValueError("norm_type must be above 0, such as 2 or math.inf, not 0")
     grads = _gradients(parameters)
-    norm = _norm(grads, norm_type)
-    if not math.isfinite(norm):
+    if not grads:
+        return 0.0
+    with np.errstate(all="ignore"):
+        norm = _norm(grads, norm_type)
         if error_if_nonfinite:
-            raise RuntimeError(
-                f"the gradient's norm is {norm}, so it cannot be clipped; "
-                "`with mg.explain():` finds the cause"
-            )
-    elif (factor := max_norm / (norm + 1e-6)) < 1:
-        for g in grads:
-            g *= np.float64(factor)  # it may be too small for float32
-    return norm
+            require(np.isfinite(norm), _not_finite, norm)
+        factor = max_norm / (norm + 1e-6)  # in float64, since it may be too small for float32
+        factor = np.where(np.isfinite(norm) & (factor < 1), factor, 1)
+    for g in grads:
+        g *= _on_device_of(g, factor)
+    return _as_python_float(norm)
+
+
+@announces("number")
+def _as_python_float(norm: Array) -> float:
+    return float(norm)
+
+
+def _not_finite(norm: Array) -> Exception:
+    return RuntimeError(
+        f"the gradient's norm is {norm}, so it cannot be clipped; "
+        "`with mg.explain():` finds the cause"
+    )
 
 
 def clip_grad_value(parameters: Params | Entry, clip_value: float) -> None:
@@ -83,21 +97,22 @@ def clip_grad_value(parameters: Params | Entry, clip_value: float) -> None:
         np.clip(g, -bound, bound, out=g)
 
 
-def _norm(grads: list[Array], p: float) -> float:
-    """Return (Σ|g|ᵖ)^(1/p), with the largest entry taken out first so that no power overflows."""
-    if not grads:
-        return 0.0
-    largest = float(_on_host([np.abs(g).max() for g in grads]).max())
-    if p == math.inf or not 0 < largest < math.inf:
+def _norm(grads: list[Array], p: float) -> Array:
+    """Return (Σ|g|ᵖ)^(1/p). All entries are first divided by the largest, so no power overflows."""
+    largest = _joined([np.abs(g).max() for g in grads]).max()
+    if p == math.inf:
         return largest
-    sums = [((np.abs(g).astype(np.float64, copy=False) / largest) ** p).sum() for g in grads]
-    return largest * float(_on_host(sums).sum()) ** (1 / p)
+    unit = np.where((largest > 0) & (largest < math.inf), largest, 1)
+    sums = [((np.abs(g) / _on_device_of(g, unit)) ** p).sum() for g in grads]
+    return unit * _joined(sums).sum() ** (1 / p)
 
 
-def _on_host(values: list[Array]) -> np.ndarray:
-    """Fetch one number from each gradient in a single copy, since each copy waits for the GPU."""
-    device = devices.device_of(values[0])
-    return devices.to_host(np.stack([devices.to_device(value, device) for value in values]))
+def _joined(numbers: list[Array]) -> Array:
+    return np.stack([_on_device_of(numbers[0], x) for x in numbers]).astype(np.float64)
+
+
+def _on_device_of(other: Array, x: Array) -> Array:
+    return devices.to_device(x, devices.device_of(other))
 
 
 def _gradients(parameters: Any) -> list[Array]:
@@ -111,5 +126,7 @@ def _gradients(parameters: Any) -> list[Array]:
             "there are no gradients to clip: the collection is empty, or is a generator that was "
             "already used up. Pass model.parameters()."
         )
-    active = [s for s in slots.collect(parameters).values() if s.is_active() and 0 not in s.shape]
-    return [devices.to_device(s.param.grad, devices.device_of(s.param.grad)) for s in active]
+    with observing_only():  # sorting the parameters reads no values
+        slot_list = slots.collect(parameters).values()
+        active = [slot for slot in slot_list if slot.is_active() and 0 not in slot.shape]
+    return [devices.to_device(slot.param.grad, slot.kind.device) for slot in active]

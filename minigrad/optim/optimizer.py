@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
-from minigrad.devices import overwrite, to_host
+from minigrad.interrupts import uninterrupted
 from minigrad.kernels import rules
 from minigrad.kernels.fusion import Update
 from minigrad.observers import announces, observing
@@ -18,8 +18,8 @@ from minigrad.optim.errors import NaNLoss
 from minigrad.optim.hyperparameters import Flag, Hyperparameter
 from minigrad.optim.penalties import OptionalPenalty, Penalty
 from minigrad.optim.slots import Params, Slot
-from minigrad.optim.undo import BufferChanges
-from minigrad.param import Param, mark_written, rearranged_at, uninterrupted
+from minigrad.optim.undo import BufferChanges, undone_on_error
+from minigrad.param import Param, mark_written, rearranged_at
 
 Logger = Callable[[dict[str, float]], object]
 Converted = TypeVar("Converted", bound="Optimizer")
@@ -38,6 +38,8 @@ class Plan(NamedTuple):
 
     update: Update
     groups: list[Group]
+    rule_takes: tuple[str, ...]  # the names of the rule's coefficients
+    penalty_takes: tuple[str, ...]
     made_for: tuple[Any, ...]
 
 
@@ -157,11 +159,12 @@ class Optimizer(BaseOptimizer):
         plan = self._plan_for(keys) if keys else self._whole_plan()
         ready = []
         for group in plan.groups:  # this may raise, so it is done before any weight changes
-            ready.append((group, self._values(plan.update, group.slots[0])))
+            ready.append((group, self._values(plan, group.slots[0])))
         if self._jit and not _NUMBA_IS_OFF:
             _run_to_the_end(ready)  # a compiled rule is quick, and cannot raise an error
         else:
-            _run_or_undo(ready)
+            with undone_on_error([slot for group in plan.groups for slot in group.slots]):
+                _run(ready)
 
     def _whole_plan(self) -> Plan:
         """Return the plan for stepping every parameter. It is kept until something changes."""
@@ -186,7 +189,11 @@ class Optimizer(BaseOptimizer):
             Group(slots, [slot.param for slot in slots], self._launch(update, slots))
             for slots in alike.values()
         ]
-        return Plan(update, groups, made_for)
+        rule_takes = rules.signature(update.rule).coefficients
+        penalty_takes = (
+            rules.signature(update.penalty, ("p",)).coefficients if update.penalty else ()
+        )
+        return Plan(update, groups, rule_takes, penalty_takes, made_for)
 
     def _conditions(self) -> tuple[Any, ...]:
         derivative = self.penalty and self.penalty.derivative
@@ -202,13 +209,13 @@ class Optimizer(BaseOptimizer):
             self._launches[key] = kernels.prepare(update, arrays, self._jit)
         return self._launches[key]
 
-    def _values(self, update: Update, slot: Slot) -> list[float]:
+    def _values(self, plan: Plan, slot: Slot) -> list[float]:
         """List the coefficients for the next step of `slot`, in the order that `Update` expects."""
         lr, t = self.lr if slot.lr is None else slot.lr, slot.t + 1
         known = {"lr": lr, "t": t, **self.coefficients(lr, t)}
-        values = _look_up(update.rule, ("p", "g"), self, known)
-        if update.penalty:
-            values += _look_up(update.penalty, ("p",), self.penalty, {})
+        values = _look_up(plan.update.rule, plan.rule_takes, self, known)
+        if plan.update.penalty:
+            values += _look_up(plan.update.penalty, plan.penalty_takes, self.penalty, {})
         if self.decoupled_weight_decay:
             values += 0.0, 1 - lr * self.weight_decay
         else:
@@ -276,6 +283,7 @@ class Optimizer(BaseOptimizer):
         own = None if key is None else self._slot(key).lr
         return self.lr if own is None else own
 
+    @announces("set_lr")
     def set_lr(self, lr: float | Mapping[str, float | None]) -> None:
         """Set the default learning rate, or the rates of single keys.
 
@@ -329,32 +337,12 @@ def _run(ready: list[tuple[Group, list[float]]]) -> None:
 _run_to_the_end = uninterrupted(_run)
 
 
-def _run_or_undo(ready: list[tuple[Group, list[float]]]) -> None:
-    """Run a rule that is plain Python. It may raise, and it is too slow to make Ctrl-C wait."""
-    counts = {slot: slot.t for group, _ in ready for slot in group.slots}
-    arrays = [array for slot in counts for array in (slot.param.data, *slot.buffers.values())]
-    copies = [to_host(array).copy() for array in arrays]
-
-    @uninterrupted
-    def undo() -> None:
-        for array, copy in zip(arrays, copies, strict=True):
-            overwrite(array, copy)
-        for slot, t in counts.items():
-            slot.t = t
-
-    try:
-        _run(ready)
-    except BaseException:
-        undo()
-        raise
-
-
 def _look_up(
-    function: rules.Scalar, leading: tuple[str, ...], owner: object, known: dict[str, float]
+    function: rules.Scalar, names: tuple[str, ...], owner: object, known: dict[str, float]
 ) -> list[float]:
     """Find each coefficient of `function` in `known`, or else as an attribute of `owner`."""
     values = []
-    for name in rules.signature(function, leading).coefficients:
+    for name in names:
         value = known[name] if name in known else getattr(owner, name, None)
         if type(value) is float:  # the usual case, which needs no conversion
             values.append(value)

@@ -9,11 +9,11 @@ from weakref import WeakSet
 
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
+from minigrad.interrupts import uninterrupted
 from minigrad.observers import announces
 from minigrad.optim import slots
 from minigrad.optim.slots import Entry, Params, Slot
-from minigrad.param import Param, holders, uninterrupted
-from minigrad.param import is_held as is_held
+from minigrad.param import Param, holders
 
 ZEROING = "zeroing"  # the key in `_launches` of what `zero_grad` runs
 
@@ -148,6 +148,13 @@ class ParameterMap(Mapping[str, Any]):
 def _hold(new: Iterable[Slot]) -> None:
     for slot in new:
         holders.setdefault(slot.param, WeakSet()).add(slot)
+
+
+def membership(optimizer: ParameterMap) -> object:
+    """Return an object that stays the same until the optimizer's parameters or buffers change."""
+    return optimizer._launches.get("membership") or optimizer._launches.setdefault(
+        "membership", object()
+    )
 
 
 def active_params(optimizer: ParameterMap) -> dict[str, Param]:

@@ -7,9 +7,11 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from minigrad.interrupts import uninterrupted
+from minigrad.observers import announces
 from minigrad.optim.hyperparameters import Configurable, Count
 from minigrad.optim.optimizer import Optimizer
-from minigrad.param import tick, uninterrupted
+from minigrad.param import tick
 from minigrad.saving import Saveable
 
 #: The default rate has the key None. The other items are the keys that have their own rates.
@@ -71,6 +73,7 @@ class LRScheduler(Configurable, Saveable):
         """Return the rate in `epoch`, counted from 0, of a schedule that starts from `base`."""
         raise NotImplementedError
 
+    @announces("schedule")
     def step(self) -> None:
         """Go on to the next epoch, and set the optimizer's rates. Call it after ``opt.step()``."""
         self._move_to(self.last_epoch + 1, self._rebased())

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from minigrad import kernels
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array, DeviceError, device_of, overwrite
-from minigrad.param import Param, gradient_of, has_moved, layout_of, unshared
+from minigrad.layout import layout_of, unshared
+from minigrad.param import Param, gradient_of, has_moved
 
 Entry = Tensor | Param
 Params = Iterable[Entry] | Mapping[str, Entry] | Iterable[tuple[str, Entry]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from minigrad.layout import layout_of
 from minigrad.optim.slots import Slot
-from minigrad.param import layout_of
 
 
 class StateView(Mapping[str, dict[str, Any]]):

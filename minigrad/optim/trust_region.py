@@ -18,6 +18,7 @@ from minigrad.autograd import shapes
 from minigrad.autograd.functional import grad
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
+from minigrad.interrupts import uninterrupted
 from minigrad.observers import announces, observing
 from minigrad.optim.base import BaseOptimizer
 from minigrad.optim.errors import ConstraintViolated, LossNotImproving, NaNConstraint, NaNLoss
@@ -26,7 +27,7 @@ from minigrad.optim.optimizer import Logger
 from minigrad.optim.parameter_map import active_params
 from minigrad.optim.slots import Entry, Params
 from minigrad.optim.undo import BufferChanges
-from minigrad.param import Param, uninterrupted
+from minigrad.param import Param
 
 LossAndDistance = Callable[[], tuple[Tensor, Tensor]]
 

@@ -1,4 +1,4 @@
-"""Undoing what a forward pass did to a model's buffers, when its step is not taken.
+"""Undoing a step that failed, and what its forward pass did to the model's buffers.
 
 BatchNorm updates its running averages in the forward pass, before anyone knows whether the loss is
 NaN. If those averages were kept, one bad batch would ruin every later prediction.
@@ -6,6 +6,8 @@ NaN. If those averages were kept, one bad batch would ruin every later predictio
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ import numpy as np
 from minigrad.autograd.op import array_of
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array, overwrite, to_host
+from minigrad.interrupts import uninterrupted
 from minigrad.observers import Proceed, observing_only
-from minigrad.param import uninterrupted
+from minigrad.optim.slots import Slot
 
 
 class BufferChanges:
@@ -71,3 +74,24 @@ def _has_nan(values: Any) -> bool:
     with observing_only():
         array = to_host(array_of(values) if isinstance(values, Tensor) else values)
     return array.dtype.kind == "f" and bool(np.isnan(array).any())
+
+
+@contextlib.contextmanager
+def undone_on_error(slots: list[Slot]) -> Iterator[None]:
+    """Guard a rule that is plain Python. It may raise, and it is too slow to make Ctrl-C wait."""
+    counts = {slot: slot.t for slot in slots}
+    arrays = [array for slot in slots for array in (slot.param.data, *slot.buffers.values())]
+    copies = [to_host(array).copy() for array in arrays]
+
+    @uninterrupted
+    def undo() -> None:
+        for array, copy in zip(arrays, copies, strict=True):
+            overwrite(array, copy)
+        for slot, t in counts.items():
+            slot.t = t
+
+    try:
+        yield
+    except BaseException:
+        undo()
+        raise

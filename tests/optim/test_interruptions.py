@@ -1,6 +1,7 @@
 """Ctrl-C, or a rule that raises, leaves the weights, the state and the count in agreement."""
 
 import copy
+import gc
 import itertools
 import os
 import signal
@@ -126,16 +127,18 @@ def test_a_signal_that_arrives_while_the_kernel_runs_waits_for_the_count():
     opt.set_lr({"b": 2.0})
     opt.step()
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # Python drops an exception that is raised in one of the collector's callbacks
     try:
         for delay in np.random.default_rng(0).uniform(1e-5, 1e-3, 100):
             with pytest.raises(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_REAL, delay)
-                while True:
+                for _ in range(100_000):
                     opt.step()
             t = opt.state["a"]["step"]
             assert [opt.state[key]["step"] for key in "bc"] == [t, t]
             assert [opt[key].data[0] for key in "abc"] == [1 - t, 1 - 2 * t, 1 - t]
     finally:
+        gc.enable()
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
 

@@ -1,0 +1,289 @@
+"""Stage 8: notice when a program no longer stands for its function.
+
+A recording freezes every Python value that the function read: a global, a layer's attribute, the
+result of ``if self.training``. The `Guard` follows the names in the student's code to all such
+values that it can find, and tests before each call that they are still the same.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import random
+import types
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import nn
+from minigrad.autograd.leaves import existing_param
+from minigrad.autograd.op import Op, array_of
+from minigrad.autograd.tensor import Tensor
+from minigrad.compiler.errors import Line, is_library
+from minigrad.compiler.program import Program, owner_of
+from minigrad.optim.parameter_map import ParameterMap, membership
+from minigrad.param import Param, rearranged_at
+
+#: Comparing more than this at each call would take too long. The periodic recording sees the rest.
+MOST_ITEMS, MOST_BYTES = 1000, 2**16
+
+_PLAIN = (int, float, str, bytes, np.number, np.bool_)
+_MISSING = object()
+
+
+class Watch(NamedTuple):
+    """Expects `expression`, with `owner` in the place of its ``{}``, to give `value`."""
+
+    label: str
+    expression: str
+    owner: Any
+    value: Any
+    #: The name by which the student's code reaches this, or None if the library reads it.
+    name: str | None
+
+    def test(self, owner: str, value: str) -> str:
+        found = self.expression.format(owner)
+        if not isinstance(self.value, _PLAIN):
+            return f"{found} is {value}"
+        return f"((x := {found}) is {value} or type(x) is type({value}) and x == {value})"
+
+
+class Guard:
+    def __init__(self, roots: dict[str, Any], used: list[Any], program: Program) -> None:
+        self.watches: list[Watch] = []
+        self.labels: dict[int, str] = {}  # what the student calls each object, by its id
+        self._reached: list[Any] = []  # held, so that the ids stay theirs
+        self._loads: Counter[str] = Counter()  # how often the student's code reads each name
+        self._lines: dict[str, Line] = {}
+        self._of_parameters: set[int] = set()  # the watches that `rearranged_at` speaks for
+        self._codes: set[types.CodeType] = set()
+        self._owners: list[tuple[Any, str, set[str]]] = []  # with the attributes already followed
+        self._arrays: list[tuple[np.ndarray, str, str | None]] = []
+        self._generators: list[tuple[Any, str | None]] = []
+        self._iterators: list[str | None] = []
+
+        self._follow([(x, label, None) for label, x in roots.items()])
+        self._follow([(x, _label_for(x), None) for x in used])
+        read_in_place = {id(value.buffer.array) for value in program.outside}
+        for array, label, name in self._arrays:  # the program has only what was computed from these
+            if id(owner_of(array)) not in read_in_place and array.nbytes <= MOST_BYTES:
+                self.watches.append(Watch(label, "{}.tobytes()", array, array.tobytes(), name))
+        self._others_hold = _compiled([w for w in self.watches if id(w) not in self._of_parameters])
+        self._rearranged = rearranged_at()
+
+    def holds(self) -> bool:
+        """Tell whether all is as it was at the end of the recording."""
+        if self._rearranged != rearranged_at():  # some parameter, somewhere, was frozen or moved
+            if not self._all_hold():
+                return False
+            self._rearranged = rearranged_at()
+        return self._others_hold()
+
+    @functools.cached_property
+    def _all_hold(self) -> Callable[[], bool]:
+        return _compiled(self.watches)
+
+    def changes(self) -> list[Watch]:
+        return [] if self.holds() else [w for w in self.watches if not _compiled([w])()]
+
+    def line_of(self, name: str | None) -> Line | None:
+        """Return a line of the student's code that reads `name`."""
+        return self._lines.get(name or "")
+
+    def is_read_elsewhere(self, name: str | None) -> bool:
+        """``calls += 1`` reads `calls` once. If that is all, the change affects nothing else."""
+        return name is None or self._loads[name] > 1
+
+    def advanced_iterator(self) -> Line | None:
+        return self.line_of("next") if self._iterators else None
+
+    def hidden_state(self) -> dict[str | None, Any]:
+        """Copy what plain NumPy code could change without the recorder seeing it, by name."""
+        arrays = {n: a.tobytes() for a, _, n in self._arrays if a.nbytes <= 256 * MOST_BYTES}
+        return arrays | {name: repr(_state_of(rng)) for rng, name in self._generators}
+
+    # Finding what to watch
+
+    def _follow(self, start: list[tuple[Any, str, str | None]]) -> None:
+        """Visit all that can be reached, nearest first, so that each gets its shortest label."""
+        pending = deque(start)
+        while pending:
+            while pending:
+                x, label, name = pending.popleft()
+                if id(x) not in self.labels and x is not None and not isinstance(x, _PLAIN):
+                    self.labels[id(x)] = label
+                    self._reached.append(x)
+                    pending += self._inside(x, label, name)
+            for owner, label, done in self._owners:  # code that was found later may name more
+                for name in [name for name in self._loads if name not in done]:
+                    done.add(name)
+                    pending += self._attribute(owner, label, name, name)
+
+    def _inside(self, x: Any, label: str, name: str | None) -> Iterator[Any]:
+        """Add the watches for one object, and yield the objects that it leads to."""
+        if isinstance(x, types.FunctionType):
+            yield from self._function(x, label)
+        elif isinstance(x, types.MethodType):
+            yield from [(x.__self__, "self", name), (x.__func__, label, name)]
+        elif isinstance(x, functools.partial):
+            yield from [(part, label, name) for part in (x.func, x.args, x.keywords)]
+        elif isinstance(x, Op):
+            yield from [(function, label, name) for function in (x.forward, *x.vjps)]
+        elif isinstance(x, Tensor | Param):
+            self._tensor(x, label)
+        elif isinstance(x, np.ndarray):
+            self._arrays.append((x, label, name))
+        elif isinstance(x, np.random.Generator | np.random.RandomState | random.Random):
+            self._generators.append((x, name))
+        elif isinstance(x, list | tuple | deque | dict | set):
+            yield from self._container(x, label, name)
+        elif isinstance(x, Iterator):
+            self._iterators.append(name)
+        elif not isinstance(x, types.ModuleType) or _is_students(x):
+            self._owners.append((x, label, set()))
+            yield from self._object(x, label, name)
+
+    def _function(self, function: Any, label: str) -> Iterator[Any]:
+        yield getattr(function, "__wrapped__", None), label, None
+        code = function.__code__
+        if is_library(code.co_filename) and label != "":
+            return
+        is_new = code not in self._codes
+        self._codes.add(code)
+        for instruction, line in _loads_in(code):
+            name = instruction.argval
+            self._loads[name] += is_new
+            self._lines.setdefault(name, line)
+            if "GLOBAL" in instruction.opname and name in function.__globals__:
+                yield self._watch(name, f"{{}}[{name!r}]", function.__globals__, name)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            yield self._watch(name, "{}.cell_contents", cell, name)
+        yield (function.__defaults__, function.__kwdefaults__), label, None
+
+    def _tensor(self, x: Tensor | Param, label: str) -> None:
+        if isinstance(x, Tensor):
+            start = len(self.watches)
+            self._watch(f"{label}.requires_grad", "{}.requires_grad", x, None)
+            self._watch(f"{label}.device", "array_of({})", x, None)
+            if existing_param(x) is not None:
+                self._of_parameters.update(map(id, self.watches[start:]))
+        data, pair = (array_of(x), existing_param(x)) if isinstance(x, Tensor) else (x.data, x)
+        self.labels.setdefault(id(data), label)
+        if pair is not None:
+            self.labels.setdefault(id(pair.grad), f"{label}.grad")
+
+    def _container(self, x: Any, label: str, name: str | None) -> Iterator[Any]:
+        if not isinstance(x, tuple):
+            self._watch(f"len({label})", "len({})", x, name)
+        if len(x) <= MOST_ITEMS and not isinstance(x, set):
+            for i, key in enumerate(x if isinstance(x, dict) else range(len(x))):
+                if isinstance(x, tuple):
+                    yield x[i], f"{label}[{i}]", name
+                elif type(key) in (int, str) and not set("{}") & set(str(key)):
+                    yield self._watch(f"{label}[{key!r}]", f"{{}}[{key!r}]", x, name)
+                else:
+                    yield self._watch(f"{label}[{i}]", f"[*{{}}.values()][{i}]", x, name)
+
+    def _object(self, x: Any, label: str, name: str | None) -> Iterator[Any]:
+        """Follow what the library reads of an object. `_follow` adds what the student reads."""
+        if isinstance(x, ParameterMap):
+            self._watch(f"the parameters of {label}", "membership({})", x, None)
+        names = ["__call__", "__getitem__", "__iter__", "__wrapped__"]
+        if isinstance(x, nn.Module):
+            layers = [c for c in type(x).__mro__ if issubclass(c, nn.Module) and c is not nn.Module]
+            is_ours = not all(map(_is_students, layers))
+            self._watch(f"{label}.forward", "'forward' in {}", vars(x), None)
+            names += ["forward", "training", "_forward_hooks"]
+            names += [
+                n for n, v in vars(x).items() if _is_part(v) or (is_ours and _is_setting(n, v))
+            ]
+        for each in dict.fromkeys(names):
+            yield from self._attribute(x, label, each, None)
+        if type(x).__name__ == "HookHandle":
+            yield x.hook, label, name
+
+    def _attribute(self, owner: Any, label: str, attribute: str, name: str | None) -> Iterator[Any]:
+        found = inspect.getattr_static(owner, attribute, _MISSING)
+        label = f"{label}.{attribute}".lstrip(".")
+        is_own = attribute in getattr(owner, "__dict__", ()) and not isinstance(owner, type)
+        if found is _MISSING:
+            return
+        if is_own or isinstance(found, types.MemberDescriptorType) or not hasattr(found, "__get__"):
+            is_plain = attribute.isidentifier() and attribute.isascii()
+            expression = f"{{}}.{attribute}" if is_plain else f"getattr({{}}, {attribute!r})"
+            yield self._watch(label, expression, owner, name)
+        else:  # a method or a property, in this class or in one that super() leads to
+            for kind in (owner if isinstance(owner, type) else type(owner)).__mro__:
+                member = vars(kind).get(attribute)
+                if member is not None and _is_students(kind):
+                    self._watch(label, f"{{}}[{attribute!r}]", vars(kind), name)
+                yield getattr(member, "fget", getattr(member, "__func__", member)), label, name
+
+    def _watch(self, label: str, expression: str, owner: Any, name: str | None) -> Any:
+        try:
+            value = eval(_code_of(expression), _SCOPE, {"owner": owner})
+        except (AttributeError, ValueError):  # a slot or a variable that has no value yet
+            return None, label, name
+        self.watches.append(Watch(label, expression, owner, value, name))
+        return value, label, name
+
+
+_SCOPE = {"array_of": inspect.unwrap(array_of), "membership": membership}
+
+
+@functools.lru_cache(maxsize=4096)
+def _code_of(expression: str) -> types.CodeType:
+    return compile(expression.format("owner"), "<guard>", "eval")
+
+
+def _compiled(watches: list[Watch]) -> Callable[[], bool]:
+    """Write all the tests as one Python function, which is much faster than a loop over them."""
+    scope, tests = dict(_SCOPE), ["True"]
+    for i, watch in enumerate({(id(w.owner), w.expression): w for w in watches}.values()):
+        scope |= {f"owner{i}": watch.owner, f"value{i}": watch.value}
+        tests.append(watch.test(f"owner{i}", f"value{i}"))
+    errors = "(AttributeError, LookupError, ValueError)"  # it has been deleted
+    exec(f"def holds():\n try: return {' and '.join(tests)}\n except {errors}: return False", scope)
+    return scope["holds"]  # type: ignore[return-value]
+
+
+def _loads_in(code: types.CodeType) -> Iterator[tuple[dis.Instruction, Line]]:
+    """Yield each reading of a global, an enclosing variable or an attribute, with its line."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")):
+            number = instruction.positions and instruction.positions.lineno
+            yield instruction, Line(code.co_filename, number or code.co_firstlineno)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _loads_in(constant)
+
+
+def _is_students(x: type | types.ModuleType) -> bool:
+    module = inspect.getmodule(x)
+    if module is None or module.__name__ == "__main__":
+        return True
+    return not is_library(getattr(module, "__file__", None) or "<frozen>")
+
+
+def _is_part(x: Any) -> bool:
+    return isinstance(x, nn.Module | Tensor)
+
+
+def _is_setting(name: str, x: Any) -> bool:
+    """A list that the student adds to one of our layers, such as a log of losses, is no setting."""
+    return name.startswith("_") or not isinstance(x, list | dict | set | deque)
+
+
+def _label_for(x: Any) -> str:
+    return (isinstance(x, Tensor) and x.name) or type(x).__name__.lower()
+
+
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if isinstance(generator, np.random.RandomState):
+        return [np.asarray(part).tolist() for part in generator.get_state()]
+    return generator.getstate()

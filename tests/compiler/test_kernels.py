@@ -1,0 +1,190 @@
+"""The machine code gives NumPy's values, also at the edges of each type."""
+
+import decimal
+import itertools
+import operator
+import re
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import nn, optim
+from minigrad.compiler import threads
+from tests.compiler.programs import batch, classifier, leaf, training_step
+
+both_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def natively(f, *args):
+    """Run `f` compiled, and make sure that it was machine code that ran."""
+    compiled = mg.compile(f)
+    result = compiled(*args)
+    assert "called from Python" not in compiled.source("kernels")
+    return result
+
+
+def edges(dtype):
+    limits = np.finfo(dtype)
+    sizes = [
+        0,
+        limits.smallest_subnormal,
+        limits.tiny,
+        1e-20,
+        0.5,
+        1,
+        3,
+        30,
+        1e4,
+        limits.max,
+        np.inf,
+    ]
+    return np.array([*sizes, *np.negative(sizes), -0.0, np.nan], dtype)
+
+
+@both_types
+@pytest.mark.parametrize("name", ["exp", "tanh"])
+def test_exp_and_tanh_are_within_three_ulp(name, dtype):
+    rng, top = np.random.default_rng(0), np.log(np.finfo(dtype).max)
+    x = [rng.uniform(-1.2 * top, top, 500), rng.normal(size=1500), 10 ** rng.uniform(-30, 0, 500)]
+    x = np.concatenate(x).astype(dtype)
+
+    def exact(v):
+        e = decimal.Decimal(float(v)).exp()
+        return e if name == "exp" else (e * e - 1) / (e * e + 1)
+
+    with decimal.localcontext(prec=80):
+        expected = np.array([float(exact(v)) for v in x]).astype(dtype)
+    np.testing.assert_array_max_ulp(natively(getattr(np, name), x), expected, 3)
+
+
+@both_types
+def test_functions_of_one_entry_treat_the_edges_as_numpy_does(dtype):
+    names = "exp tanh log log1p expm1 sqrt sign abs negative square floor isnan isinf isfinite"
+    powers = (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 1.5)
+
+    def f(x):
+        return [getattr(np, name)(x) for name in names.split()] + [x**y for y in powers]
+
+    x, limits = edges(dtype), np.finfo(dtype)
+    for found, expected in zip(natively(f, x), f(x), strict=True):
+        np.testing.assert_allclose(found, expected, 4 * limits.eps, limits.tiny, strict=True)
+    np.testing.assert_array_equal(natively(np.tanh, x[:4]), x[:4])
+
+
+@both_types
+def test_functions_of_two_entries_and_totals_treat_the_edges_as_numpy_does(dtype):
+    functions = [np.maximum, np.minimum, np.divide, np.subtract, np.less, np.not_equal, np.equal]
+
+    def f(x):
+        pairs = np.stack([x[:, None] + np.zeros_like(x), x + np.zeros_like(x[:, None])])
+        totals = [pairs.max(axis=0), pairs.argmax(axis=0), np.clip(x, x[:, None], 1)]
+        rows = pairs.reshape(2, -1).T.copy()
+        totals += [rows.max(axis=1), rows.min(axis=1), rows.argmax(axis=1), rows.sum(axis=1)]
+        return [g(x[:, None], x) for g in functions] + totals
+
+    x = edges(dtype)
+    for found, expected in zip(natively(f, x), f(x), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+TYPES = [bool, np.uint8, np.int8, np.int64, np.uint64, np.float16, np.float32]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("left", "right"), list(itertools.combinations_with_replacement(TYPES, 2)))
+def test_mixed_types_give_numpys_types_and_values(left, right):
+    def f(x, y):
+        results = [g(x, y) for g in (operator.add, operator.mul, operator.truediv, operator.lt)]
+        return *results, np.where(x, x, y), x.astype(right), x < 300, x >= -1, y.sum(), x * 0.5
+
+    x, y = (np.array([0, 1, 127, 100]).astype(t) for t in (left, right))
+    for found, expected in zip(mg.compile(f)(x, y[::-1]), f(x, y[::-1]), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@both_types
+def test_products_of_every_small_size_and_layout_match_numpy(dtype):
+    rng = np.random.default_rng(0)
+    for rows, columns in [(1, 1), (2, 3), (7, 5), (13, 8), (5, 15), (4, 17), (31, 33)]:
+        a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(2, rows, 6), (6, columns)])
+
+        def f(a, b):
+            return a @ b, b.T @ a[0].T, a[:, ::-1, ::2] @ b[:3], a @ b[:, 0], a[0, 0] @ b
+
+        for found, expected in zip(natively(f, a, b), f(a, b), strict=True):
+            np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_long_float32_sum_stays_accurate():
+    x = np.full(3_000_000, 0.1, np.float32)
+    assert natively(lambda x: x.sum(), x) == pytest.approx(3e5, rel=1e-6)
+
+
+def test_threads_change_no_bit(monkeypatch):
+    def losses():
+        mg.seed(0)
+        step = mg.compile(training_step(*classifier(nn.LayerNorm(5), dtype=np.float32)))
+        return [step(*batch(i, rows=37)).item() for i in range(5)]
+
+    expected, parts, share = losses(), [], threads.share
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    monkeypatch.setattr(threads, "WORK_FOR_A_THREAD", 1)
+    monkeypatch.setattr(threads, "share", lambda *args: (parts.append(args[2]), share(*args)))
+    assert losses() == expected and 3 in parts
+
+
+def kernels_in(step):
+    return {re.sub(r"kernel_\d+", "", text) for text in step.source("kernels").split("\n\n\n")[:-1]}
+
+
+def test_a_training_step_of_an_mlp_leaves_only_the_optimizer_to_python():
+    step = mg.compile(training_step(*classifier(dtype=np.float32)))
+    step(*batch(0))
+    assert re.findall(r"(\w+)\(\.\.\.\)  # called from Python", step.source("kernels")) == ["step"]
+
+
+def test_a_chain_of_ops_becomes_one_loop_and_a_repeat_is_computed_once():
+    step = mg.compile(lambda x, b: (np.log(x), mg.tanh(x.T + b).T.reshape(-1) * mg.exp(b.sum()))[1])
+    step(np.ones((3, 2)), np.ones(3))
+    assert "= np.log" not in step.source() and step.source("kernels").count("(0, ") <= 4
+    step = mg.compile(lambda x: (np.sin(x) + np.sin(x)) * 2)
+    step(np.ones(3))
+    assert step.source().count("= np.sin") == 1 and step.source("kernels").count("(0, ") == 1
+
+
+def test_a_longer_unrolled_network_needs_no_more_kernels():
+    def kernels(length):
+        w = leaf(np.eye(4))
+        opt = optim.SGD([w], lr=0.1)
+
+        @mg.compile
+        def step(xs):
+            opt.zero_grad()
+            h = mg.Tensor(np.zeros((2, 4)))
+            for x in xs:
+                h = mg.tanh(h @ w + x)
+            h.sum().backward()
+            opt.step()
+
+        step(np.ones((length, 2, 4)))
+        return kernels_in(step)
+
+    assert len(kernels(200)) <= len(kernels(20)) + 1
+
+
+def test_the_source_names_the_parameters_and_quotes_the_students_lines():
+    model, opt = classifier()
+    step = mg.compile(training_step(model, opt))
+    step(*batch(0))
+    source, scope = step.source(), step.variables()
+    for part in [
+        "def step(x, y):",
+        "x @ model_0_weight.T",
+        "model_2_bias_grad[...] = ",
+        "opt.step()",
+    ]:
+        assert part in source
+    assert "# backward through: loss = nn.cross_entropy(model(x), y)" in source
+    assert scope["model_0_weight"] is model[0].weight.data and scope["opt"] is opt

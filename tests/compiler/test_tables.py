@@ -1,0 +1,116 @@
+"""Every row of the shared tables of ops, layers and optimizers, compiled and uncompiled."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import nn
+from tests.autograd import cases as ops
+from tests.compiler.programs import assert_close, assert_same, batch, leaf, numbers, training_step
+from tests.nn import cases as layers
+from tests.optim import contract
+
+LAYER_NAMES = [name for name, *_ in layers.LAYERS]
+#: A layer's own case builds it at each call, and x[mask] is refused.
+FUNCTIONS = [
+    c
+    for c in ops.CASES + layers.CASES
+    if c.name not in [*LAYER_NAMES, "index-mask", "index-comparison"]
+]
+
+
+def descent(f, xs, second_order):
+    """Return a step that changes `xs`, so that a frozen value would show in the next step."""
+
+    def step(rate):
+        y = f(*xs)
+        loss = (mg.sin(y) * y).sum()
+        if second_order:
+            loss = loss + sum(mg.sin(g).sum() for g in mg.grad(loss, xs, create_graph=True))
+        for x in xs:
+            x.grad = 0
+        loss.backward()
+        for x in xs:
+            x.data -= rate * np.tanh(x.grad)
+        return y, loss
+
+    return step
+
+
+def check_case(case, dtype, steps, tolerance, second_order=False, device="cpu"):
+    def program(decorate):
+        xs = [leaf(mg.Tensor(x).to(device), dtype) for x in case.inputs()]
+        step = decorate(descent(case.f, xs, second_order))
+        for i in range(steps):
+            result = step(1e-3 + i * 1e-5)
+            if i in (0, steps - 1):
+                yield result, xs, [x.grad for x in xs]
+
+    assert_same(program, tolerance)
+
+
+@pytest.mark.parametrize("case", FUNCTIONS, ids=str)
+def test_an_op_agrees_for_100_steps(case):
+    check_case(case, np.float64, 100, 1e-9)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", FUNCTIONS, ids=str)
+def test_an_op_agrees_to_second_order(case):
+    check_case(case, np.float64, 3, 1e-9, second_order=True)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", FUNCTIONS, ids=str)
+def test_an_op_agrees_in_float32(case):
+    check_case(case, np.float32, 3, 2e-5)
+
+
+@pytest.mark.parametrize("case", [*FUNCTIONS, ops.TRANSFER], ids=str)
+def test_an_op_agrees_on_a_gpu(standin, case):
+    device = "cpu" if case is ops.TRANSFER else "cuda"
+    check_case(case, np.float64, 3, 1e-9, second_order=True, device=device)
+
+
+@pytest.mark.parametrize("case", FUNCTIONS, ids=str)
+def test_the_source_of_an_op_runs_and_gives_the_same_numbers(case):
+    xs, twins = ([leaf(x) for x in case.inputs()] for _ in range(2))
+    step, uncompiled = mg.compile(descent(case.f, xs, False)), descent(case.f, twins, False)
+    step(1e-3), uncompiled(1e-3)
+    scope = step.variables()
+    exec(step.source(), scope)
+    for _ in range(2):
+        assert_close([scope["step"](2e-3), xs], [uncompiled(2e-3), twins])
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("build", "shape"), [row[1:] for row in layers.LAYERS], ids=LAYER_NAMES)
+def test_a_layer_agrees_for_100_steps_in_both_modes(standin, build, shape, device):
+    def program(decorate):
+        layer, x = build(), leaf(mg.Tensor(ops.distinct_values([shape])[0]).to(device))
+        for name, t in [*layer.named_parameters(), *layer.named_buffers()]:
+            if t.dtype == np.float32:
+                setattr(layer, name, mg.Tensor(t, t.requires_grad, np.float64))
+        tensors = [x, *layer.to(device).parameters()]
+        step = decorate(descent(lambda x, *_: layer(x), tensors, False))
+        for i in range(100 if device == "cpu" else 6):
+            layer.train(i % 7 != 3)
+            yield step(1e-3)
+        yield layer
+
+    assert_same(program)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", contract.OPTIMIZERS + contract.CASES[-4:], ids=str)
+def test_an_optimizer_agrees_for_100_steps(case):
+    def program(decorate):
+        model = nn.MLP(4, 5, 3, activation=nn.Tanh, dtype=np.float64)
+        opt = case.build(model.parameters())
+        step = decorate(training_step(model, opt))
+        for i in range(100):
+            opt.lr *= 0.99
+            step(*batch(i))
+        return numbers([model, opt])
+
+    assert_same(program)
