@@ -52,7 +52,7 @@ def test_a_missing_clamp_gets_its_hint_however_the_root_is_spelt(root):
         v, a = v + (1 - alpha) * (g**2 - v), a + (1 - alpha) * (g - a)
         return p - lr * g / (root(v - a**2) + eps), v, a
 
-    assert "clamp it at 0" in verdict_on("centered_rmsprop", rule).hint
+    assert "max(v - a², 0)" in verdict_on("centered_rmsprop", rule).hint
 
 
 def test_adam_may_fold_its_corrections_into_the_rate():

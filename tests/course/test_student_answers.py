@@ -70,7 +70,7 @@ WRONG = [
     (
         "hypot",
         hypot_with(lambda g, out, x, y: g * x / out.data, lambda g, out, x, y: g * y / out.data),
-        "turns out into a constant",
+        "you convert `out` to a constant",
     ),
     (
         "stable_cross_entropy",
