@@ -16,7 +16,7 @@ BLUE, ORANGE = "#0072B2", "#D55E00"
 
 
 def ratios(rows):
-    peers = ("PyTorch", "MyGrad", "HIPS autograd", "JAX")
+    peers = ("PyTorch", "JAX")
     rows = [row for row in rows if row["against"] in peers][::-1]
     values = [row["theirs"] / row["ours"] for row in rows]
     figure = Figure(figsize=(8, 0.3 * len(rows) + 0.9), layout="constrained")
@@ -26,7 +26,7 @@ def ratios(rows):
     bars = ax.barh(labels, [value - 1 for value in values], left=1, color=colours)
     ax.bar_label(bars, [f"{value:.1f}" for value in values], padding=3)
     ax.set(xscale="log", xlim=(min(*values, 1) / 1.6, max(values) * 1.6))
-    ax.set_xticks([0.5, 1, 2, 4, 8], ["½", "1", "2", "4", "8"])
+    ax.set_xticks([1, 2, 4, 8, 16, 32], ["1", "2", "4", "8", "16", "32"])
     ax.set_xlabel("the peer's time ÷ minigrad's (right of 1: minigrad wins)")
     ax.minorticks_off()
     ax.axvline(1, color="black", linewidth=1)

@@ -63,6 +63,20 @@ def explained_total(terms):
             total = total + loss
 
 
+def compiled_recurrence(steps):
+    """Compile an unrolled recurrent network. After the first run, its kernels are all there."""
+    w = mg.Tensor(np.eye(16) / 2, requires_grad=True)
+
+    @mg.compile
+    def step(xs):
+        h = mg.Tensor(np.zeros((4, 16)))
+        for x in xs:
+            h = mg.tanh(h @ w + x)
+        h.sum().backward()
+
+    step(np.ones((steps, 4, 16)))
+
+
 WORK = {
     "graph depth": (deep_graph, 10_000),
     "parameters": (lambda n: train(1, n), 10_000_000),
@@ -76,6 +90,7 @@ WORK = {
     "unrolled steps with `mg.grad`": (unrolled_descent, 300),
     "assignments to `opt[key]`": (add_to_optimizer, 300),
     "terms of a running total under `explain`": (explained_total, 300),
+    "steps of a recurrent network to compile": (compiled_recurrence, 100),
 }
 
 
@@ -100,10 +115,17 @@ def main():
 
     data, model = mg.datasets.digits(), nn.MLP(64, 64, 32, 10)
     opt = optim.Adam(model.parameters())
-    for step in range(1, 100_001):
-        opt.backward_step(lambda: nn.cross_entropy(model(data.x_train[:32]), data.y_train[:32]))
-        if step in (1_000, 100_000):
-            print(f"resident after {step:,} steps: {resident_megabytes():.1f} MB")
+
+    def step(x, y):
+        opt.zero_grad()
+        nn.cross_entropy(model(x), y).backward()
+        opt.step()
+
+    for name, function in {"uncompiled": step, "compiled": mg.compile(step)}.items():
+        for count in range(1, 100_001):
+            function(data.x_train[:32], data.y_train[:32])
+            if count in (2_000, 100_000):
+                print(f"resident after {count:,} {name} steps: {resident_megabytes():.1f} MB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Find where a second thread starts to pay: `python -m benchmarks.threads`.
 
-This sets `minigrad.kernels.cpu.PARALLEL_FROM`. It times whole training steps, since the kernel's
+It times whole training steps, since the kernel's
 threads and those of NumPy's matrix products compete for the same cores.
 """
 

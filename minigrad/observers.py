@@ -21,6 +21,7 @@ replace          a module's buffer or parameter is replaced by another tensor
 hold             an optimizer takes parameters into its care
 zero_grad, step  gradients are zeroed, or an optimizer steps
 set, set_lr      an optimizer's hyperparameter, or its rates, are set
+combine          the gradients of several processes are combined
 schedule         a scheduler steps
 guarded_step     a step that evaluates the loss itself, such as `backward_step`
 ================ ============================================================
@@ -80,7 +81,11 @@ def observing(observer: Observer) -> Iterator[Observer]:
     try:
         yield observer
     finally:
-        _thread.observers = tuple(other for other in _thread.observers if other is not observer)
+        dismiss(observer)
+
+
+def dismiss(observer: object) -> None:
+    _thread.observers = tuple(other for other in _thread.observers if other is not observer)
 
 
 @contextlib.contextmanager

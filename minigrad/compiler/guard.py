@@ -10,6 +10,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import itertools
 import random
 import types
 from collections import Counter, deque
@@ -24,7 +25,9 @@ from minigrad.autograd.op import Op, array_of
 from minigrad.autograd.tensor import Tensor
 from minigrad.compiler.errors import Line, is_library
 from minigrad.compiler.program import Program, owner_of
+from minigrad.optim.optimizer import Optimizer
 from minigrad.optim.parameter_map import ParameterMap, membership
+from minigrad.optim.scheduler_base import LRScheduler
 from minigrad.param import Param, rearranged_at
 
 #: Comparing more than this at each call would take too long. The periodic recording sees the rest.
@@ -32,6 +35,11 @@ MOST_ITEMS, MOST_BYTES = 1000, 2**16
 
 _PLAIN = (int, float, str, bytes, np.number, np.bool_)
 _MISSING = object()
+#: The library's methods that hand a rate to the student's code, and how to watch what they give.
+_RATE_READERS = {
+    "get_lr": "repr([*map({0}.get_lr, (None, *{0}))])",
+    "get_last_lr": "repr({}.get_last_lr())",
+}
 
 
 class Watch(NamedTuple):
@@ -63,10 +71,14 @@ class Guard:
         self._owners: list[tuple[Any, str, set[str]]] = []  # with the attributes already followed
         self._arrays: list[tuple[np.ndarray, str, str | None]] = []
         self._generators: list[tuple[Any, str | None]] = []
+        self._rate_givers: list[tuple[Any, str]] = []
         self._iterators: list[str | None] = []
 
         self._follow([(x, label, None) for label, x in roots.items()])
         self._follow([(x, _label_for(x), None) for x in used])
+        for (x, label), name in itertools.product(self._rate_givers, _RATE_READERS):
+            if name in self._loads and hasattr(x, name):
+                self._watch(f"{label}.{name}()", _RATE_READERS[name], x, None)
         read_in_place = {id(value.buffer.array) for value in program.outside}
         for array, label, name in self._arrays:  # the program has only what was computed from these
             if id(owner_of(array)) not in read_in_place and array.nbytes <= MOST_BYTES:
@@ -191,6 +203,8 @@ class Guard:
         """Follow what the library reads of an object. `_follow` adds what the student reads."""
         if isinstance(x, ParameterMap):
             self._watch(f"the parameters of {label}", "membership({})", x, None)
+        if isinstance(x, Optimizer | LRScheduler):
+            self._rate_givers.append((x, label))
         names = ["__call__", "__getitem__", "__iter__", "__wrapped__"]
         if isinstance(x, nn.Module):
             layers = [c for c in type(x).__mro__ if issubclass(c, nn.Module) and c is not nn.Module]

@@ -262,6 +262,10 @@ class Recorder:
     def on_set_lr(self, proceed: Proceed, optimizer: Any, lr: Any) -> None:
         self.tape.effect(proceed, optimizer, lr)
 
+    def on_combine(self, proceed: Proceed, parallel: Any, *, samples: Any = None) -> None:
+        samples = array_of(samples)[()] if isinstance(samples, Tensor) else samples
+        self.tape.effect(proceed, parallel, samples=samples)
+
     def on_schedule(self, proceed: Proceed, scheduler: Any) -> None:
         self.undo.callback(scheduler.load_state_dict, scheduler.state_dict())
         with observing_only():

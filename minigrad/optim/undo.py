@@ -16,7 +16,7 @@ from minigrad.autograd.op import array_of
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array, overwrite, to_host
 from minigrad.interrupts import uninterrupted
-from minigrad.observers import Proceed, observing_only
+from minigrad.observers import Proceed, dismiss, observing_only
 from minigrad.optim.slots import Slot
 
 
@@ -64,6 +64,7 @@ class BufferChanges:
 
     @uninterrupted
     def undo(self) -> None:
+        dismiss(self)  # Ctrl-C may have come just as its block was ending
         for array, copy in self.copies.values():
             overwrite(array, copy)
         for (_, name), (module, old) in self.replaced.items():

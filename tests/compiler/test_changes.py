@@ -508,3 +508,12 @@ def test_a_compiled_model_can_be_copied_and_pickled():
     fast(x)
     for twin in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
         assert_close(twin(x), model(x), 1e-6)
+
+
+def test_a_rate_that_the_function_asks_for_is_never_an_old_one():
+    opt = optim.SGD([leaf(1.0)], lr=1.0)
+    scheduler = optim.ExponentialLR(opt, 0.5)
+    steps = [mg.compile(f) for f in (lambda: opt.get_lr("0"), lambda: scheduler.get_last_lr()[0])]
+    for epoch in range(3):
+        assert {step() for step in steps * 3} == {0.5**epoch}
+        scheduler.step()

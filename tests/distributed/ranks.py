@@ -42,11 +42,15 @@ def train(folder):
     for name, reduce, size in CASES:
         model, opt = build(name, seed=distributed.rank())
         opt = distributed.DataParallel(opt, reduce)
-        for batch in epochs(size):
-            x, y = distributed.scatter(*batch)
+
+        def step(x, y, model=model, opt=opt, reduce=reduce):
             opt.zero_grad()
             backward(model, x, y, reduce)
             opt.step(samples=len(x))
+
+        step = mg.compile(step) if name == "rmsprop" else step
+        for batch in epochs(size):
+            step(*distributed.scatter(*batch))
         np.savez(f"{folder}/{name}-{reduce}-{size}-{distributed.rank()}", **model.state_dict())
 
     # Shares of 9 rows and 1, combined without a step.
