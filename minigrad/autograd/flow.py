@@ -48,7 +48,7 @@ class Step:
     operands: tuple[str, ...] = ()  # for each value that it takes: its variable, or ""
     reads: frozenset[str] = frozenset()
     assigns: str = ""  # x = ...
-    changes: str = ""  # x[i] = ..., or x.append(...)
+    changes: str = ""  # x[i] = ..., x += ..., or x.append(...)
     is_flat: bool = False
 
 
@@ -83,9 +83,11 @@ def _follow(code: CodeType, unvisited: list[tuple[int, Place]]) -> Trail:
         unvisited += new
 
     names = frozenset(place for _, place in seen if isinstance(place, str))
-    arguments = code.co_argcount + code.co_kwonlyargcount
-    shared = names - set(code.co_varnames[arguments:])
     users = [steps[i] for i, place in seen if isinstance(place, int) and place < steps[i].takes]
+    # A caller sees an argument change in place, but does not see its name get a new value.
+    arguments = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    changed = arguments & {step.changes for step in users}
+    shared = names - (set(code.co_varnames) - changed - set(code.co_cellvars))
     stores = {step.assigns or step.changes for step in users if step.name.startswith("STORE_")}
     is_returned = any(step.name in ("RETURN_VALUE", "YIELD_VALUE") for step in users)
     return Trail(frozenset(seen), shared, is_returned, bool(stores & shared))
@@ -152,7 +154,7 @@ def _steps(code: CodeType) -> list[Step]:
     steps: list[Step] = []
     stack: list[str] = []  # how each value on the stack was spelled, such as "self.path.append"
     stack_at: dict[int, list[str]] = {}
-    keywords: object = None
+    previous: object = None  # the argument of the instruction before
     for step, argument in _instructions(code):
         stack = stack_at.pop(step.offset, stack)
         depth = step.arg if step.name in ("SWAP", "COPY") else step.takes
@@ -160,18 +162,18 @@ def _steps(code: CodeType) -> list[Step]:
         if step.jump:
             stack_at[step.jump[0]] = stack[: len(stack) + step.jump[1]]
         step.operands = tuple(stack.pop() for _ in range(step.takes))[::-1]
-        stack += [_name_variables(step, argument, keywords)] * step.gives
+        stack += [_name_variables(step, argument, previous)] * step.gives
         if step.name == "SWAP":
             stack[-1], stack[-step.arg] = stack[-step.arg], stack[-1]
         if step.name == "COPY":
             stack[-1] = stack[-1 - step.arg]
         if step.name != "PRECALL":
-            keywords = argument
+            previous = argument
         steps.append(step)
     return steps
 
 
-def _name_variables(step: Step, argument: object, keywords: object) -> str:
+def _name_variables(step: Step, argument: object, previous: object) -> str:
     """Fill in the variables that `step` reads and writes, and return how its result is spelled."""
     name, operands, result = step.name, step.operands, ""
     if name in _ATTRIBUTES:
@@ -187,12 +189,14 @@ def _name_variables(step: Step, argument: object, keywords: object) -> str:
         step.changes = operands[1]
     elif name.startswith("STORE_"):
         step.assigns = str(argument)
+        if isinstance(previous, str) and previous.endswith("="):  # an operator such as +=
+            step.changes = step.assigns
     elif name == "BINARY_SUBSCR" or argument == "[]":
         result = operands[0] if operands else ""
     elif name in ("CALL", "CALL_KW"):
         owner, _, function = (operands[0] or operands[1]).rpartition(".")
         step.changes = owner if function in _ADDING_METHODS and owner not in ("np", "numpy") else ""
-        makes_leaf = isinstance(keywords, tuple) and "requires_grad" in keywords
+        makes_leaf = isinstance(previous, tuple) and "requires_grad" in previous
         step.is_flat = function in _FLAT_NAMES or makes_leaf
     if (step.assigns or step.changes).endswith((".data", ".grad")):  # an update by hand
         step.is_flat = True

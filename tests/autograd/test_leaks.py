@@ -41,6 +41,19 @@ LOST_TERMS = [
 
 WARNS = [
     """
+    def add_noise(total):
+        total += np.random.normal(w, 1)  # here
+    noise = np.zeros(2)
+    add_noise(noise)
+    (noise * w).sum().backward()
+    """,
+    """
+    def penalty(x):
+        x = np.asarray(x)  # here
+        return (x**2).sum()
+    (w.sum() + penalty(w)).backward()
+    """,
+    """
     noise = np.random.normal(w, 1)  # here
     scaled = 2 * noise
     loss = (scaled * w).sum()
@@ -179,6 +192,38 @@ WARNS = [
 ]
 
 SILENT = [
+    """
+    def numbers(things):
+        found = []
+        for x in things:
+            found.append(mg.Tensor(x).numpy())
+        return found
+    def compare(found):
+        found = numbers(found)
+    def step(y):
+        ((w - y) ** 2).sum().backward()
+    y = [1.0, 2.0]
+    step(y)
+    things = [w]
+    compare(things)
+    things[:] = y  # as when a new list is given the address of a list that was freed
+    step(things)
+    """,
+    """
+    def show(x):
+        x = np.asarray(x)
+        print(x)
+    show(w)
+    ((w - 1) ** 2).sum().backward()
+    """,
+    """
+    def show(x):
+        x = np.asarray(x)
+        print(x)
+    hidden = X @ w
+    show(hidden)
+    (hidden - 1).sum().backward()
+    """,
     "(w + w.data + w.numpy() + w[0].item() + w.detach()).sum().backward()",
     """
     with mg.no_grad():
