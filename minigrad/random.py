@@ -19,7 +19,7 @@ def draw(distribution: str, *arguments: Any) -> np.ndarray:
 def seed(n: int) -> None:
     """Seed initialisers, shuffling and dropout, so that a run can be repeated.
 
-    NumPy's own global generator is left alone.
+    `n` is a whole number, 0 or more. NumPy's own global generator is left alone.
 
     Examples
     --------

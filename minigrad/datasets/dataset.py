@@ -11,7 +11,7 @@ import numpy as np
 class Dataset:
     """Examples for training, and separate examples for testing.
 
-    Attributes
+    Parameters
     ----------
     x_train, x_test : float32 array of shape (examples, features)
         The inputs, with one example in each row.

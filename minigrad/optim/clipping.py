@@ -83,6 +83,13 @@ def _not_finite(norm: Array) -> Exception:
 def clip_grad_value(parameters: Params | Entry, clip_value: float) -> None:
     """Limit each entry of each gradient to [-clip_value, clip_value]. The direction may change.
 
+    Parameters
+    ----------
+    parameters : leaf Tensors or Params
+        As for `clip_grad_norm`.
+    clip_value : float
+        The largest magnitude that an entry may keep.
+
     Examples
     --------
     >>> w = mg.Tensor([0.0, 0.0], requires_grad=True)
