@@ -87,14 +87,14 @@ def backpropagate(
         if tensor not in gradients:
             continue
         # Every use of this tensor came later than it, so by now its gradient is complete.
-        g = whole(gradients.pop(tensor))
+        g = assembled(gradients.pop(tensor))
         if tensor in targets or tensor._param is not None:
             gradients[tensor] = g
         for i, share, _ in pull_back(tensor, g, wanted, create_graph):
             x = tensor._node.inputs[i]
             x = same_as.get(x, x)
             gradients[x] = add_shares(gradients[x], share) if x in gradients else share
-    return {tensor: whole(g) for tensor, g in gradients.items()}
+    return {tensor: assembled(g) for tensor, g in gradients.items()}
 
 
 def history(root: Value, since: int = 0) -> list[Value]:
@@ -180,7 +180,7 @@ def add_shares(total: Value, share: Value) -> Value:
     return share.absorb(total) if isinstance(share, Patches) else total + share
 
 
-def whole(g: Value) -> Value:
+def assembled(g: Value) -> Value:
     """Return a gradient as one array or Tensor."""
     return g.assemble() if isinstance(g, Patches) else g
 

@@ -22,7 +22,7 @@ def is_number(x: object) -> bool:
 def one_line(text: str, width: int) -> str:
     """Put `text` on one line, and cut it to at most `width` characters."""
     text = "".join(c if c.isprintable() else " " for c in text)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def summary(x: Value) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from minigrad.autograd.graph import backpropagate, history, node_of, whole
+from minigrad.autograd.graph import assembled, backpropagate, history, node_of
 from minigrad.autograd.op import Value
 from minigrad.autograd.tensor import Tensor
 from minigrad.observers import Proceed, observing_only
@@ -87,7 +87,7 @@ class _Scribe:
 
     def on_vjp(self, proceed: Proceed, tensor: Tensor, g: Value, *options: Any) -> Any:
         results = proceed(tensor, g, *options)
-        shares = [self._share(tensor, g, i, whole(share), shape) for i, share, shape in results]
+        shares = [self._share(tensor, g, i, assembled(share), shape) for i, share, shape in results]
         heading = (
             f"Back through {notation.definition(tensor, self.names)}, "
             f"with {self.names[id(tensor)]}.grad = {notation.summary(g)}"
