@@ -25,15 +25,20 @@ from tests.optim import contract
 SHAPES = [*contract.SHAPES, (3, 1667)]
 
 
-def train_digits(epochs=30):
+def train_digits(decorate=lambda step: step, epochs=30):
     mg.seed(0)
     data, model = mg.datasets.digits(), nn.MLP(64, 64, 32, 10).to("cuda")
     opt = optim.Adam(model.parameters(), 3e-3)
+
+    @decorate
+    def step(x, y):
+        opt.zero_grad()
+        nn.cross_entropy(model(x), y).backward()
+        opt.step()
+
     for _ in range(epochs):
         for x, y in mg.batches(data.x_train, data.y_train, size=32, shuffle=True):
-            opt.zero_grad()
-            nn.cross_entropy(model(x), y).backward()
-            opt.step()
+            step(x, y)
     accuracy = np.mean(model(data.x_test).numpy().argmax(axis=1) == data.y_test)
     print(f"digits: {accuracy:.1%}")
     assert accuracy >= 0.95
@@ -42,6 +47,7 @@ def train_digits(epochs=30):
 def checks(cupy, cuda):
     """Yield (name, check), the most telling first."""
     yield "digits", train_digits
+    yield "digits, compiled", partial(train_digits, mg.compile)
     adam = contract.Case("Adam", {"uniform": True}, mask=True)
     on_numba = partial(contract.check, adam, np.float64, [(3, 1667)], place=cuda.to_device)
     yield "Numba arrays", on_numba
