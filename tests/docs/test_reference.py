@@ -28,6 +28,7 @@ def test_the_reference_lists_exactly_the_public_names():
     modules = {module for module, _ in public}
     wanted = {(module, name) for module, name in public if f"{module}.{name}" not in modules}
     wanted -= {("minigrad.diagnosis", "explain")}  # users know it as mg.explain
+    wanted -= {("minigrad.compiler", name) for name in ("compile", "CompileError")}  # the same
 
     text = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.md"))
     blocks = re.findall(API_BLOCK, text, re.MULTILINE)
