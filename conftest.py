@@ -31,6 +31,7 @@ def seeded(doctest_namespace):
     mg.seed(0)
     yield
     assert not mg.observers.are_present(), "this test left an observer behind"
+    assert mg.autograd.graph.mode.recording, "this test left no_grad() on"
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ read_grad        a Tensor's `.grad` is read
 write            values are assigned to `.data` or `.grad`
 check            a condition on values is tested, which raises if it fails
 number           an array is turned into a Python float
-draw             random numbers are drawn
+draw, seed       random numbers are drawn, or the generator is seeded
 module, loss     a module or a loss function is called
+mode, freeze     a module's `training`, or a Tensor's `requires_grad`, is set
 replace          a module's buffer or parameter is replaced by another tensor
 hold             an optimizer takes parameters into its care
 zero_grad, step  gradients are zeroed, or an optimizer steps

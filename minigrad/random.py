@@ -16,6 +16,7 @@ def draw(distribution: str, *arguments: Any) -> np.ndarray:
     return getattr(generator, distribution)(*arguments)
 
 
+@announces("seed")
 def seed(n: int) -> None:
     """Seed initialisers, shuffling and dropout, so that a run can be repeated.
 

@@ -43,7 +43,7 @@ def negative(x: Value) -> Value:
 
 def _power_base_vjp(g: Value, out: Value, x: Value, y: Value) -> Value:
     """y·xʸ⁻¹, but the slope of x⁰ is 0 even at x = 0, where the formula gives 0·∞."""
-    if isinstance(y, int | float):
+    if issubclass(type(y), int | float):
         return g * y * x ** (y - 1) if y != 0 else np.zeros_like(g)
     y = astype(y, out.dtype)  # an unsigned 0 - 1 would wrap around
     return g * y * where((x == 0) & (y == 0), 1, x) ** (y - 1)

@@ -45,6 +45,8 @@ def grad(
             f"a gradient is taken of a Tensor, not of {type(y).__name__}. "
             "Compute it from the input Tensors, without .data, .item() or the math module."
         )
+    if y._unrecorded & graph.BY_COMPILE:
+        raise graph.cut_by_compile()
     if y._unrecorded:
         raise RuntimeError(
             "y has no graph to differentiate: it comes from a result that was computed under "
@@ -70,7 +72,7 @@ def _result(g: Any, create_graph: bool) -> Tensor:
     if isinstance(g, Tensor) and g.requires_grad:
         return g
     constant = Tensor(g)
-    constant._unrecorded = not create_graph
+    constant._unrecorded = 0 if create_graph else graph.BY_NO_GRAD
     return constant
 
 

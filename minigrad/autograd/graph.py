@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from minigrad.autograd import leaks, views
 from minigrad.autograd.indexing import Patches
 from minigrad.autograd.op import Op, TensorBase, Value, read_only
+from minigrad.errors import CompileError
 from minigrad.observers import announces
 from minigrad.param import written_at
 
@@ -31,6 +32,10 @@ class Node(NamedTuple):
 def node_of(x: Value) -> Any:
     """Return the `Node` of a computed tensor through which a gradient flows, and else None."""
     return x._node if isinstance(x, TensorBase) else None
+
+
+#: Why a tensor has no graph, though it depends on one that has: no_grad(), or `mg.compile`.
+BY_NO_GRAD, BY_COMPILE = 1, 2
 
 
 class _Mode(threading.local):
@@ -112,6 +117,8 @@ def history(root: Value, since: int = 0) -> list[Value]:
             if x._node is None:
                 if last_write(x) > node.time:
                     raise _changed_since_forward(x, node.op)
+                if x._unrecorded & BY_COMPILE:
+                    raise cut_by_compile()
             elif x._node.time not in found and x._node.time >= since:
                 found[x._node.time] = x
                 unvisited.append(x)
@@ -197,4 +204,12 @@ def _changed_since_forward(x: Value, op: Op) -> RuntimeError:
         "assigning to its .data or .requires_grad), so the gradient can no longer be computed. "
         "Call backward() before changing it, or run the forward pass again. To carry a value "
         "over from an earlier step, use value.detach()."
+    )
+
+
+def cut_by_compile() -> CompileError:
+    return CompileError(
+        "the loss uses the result of a compiled function, which has no graph, so no gradient could "
+        "reach what came before it. Compile the whole step, with backward() inside it. If you want "
+        "no gradient there, call the function under no_grad(), or detach() its result."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minigrad import devices
+from minigrad.autograd.graph import BY_COMPILE
 from minigrad.autograd.tensor import Tensor
 from minigrad.devices import Array
 from minigrad.param import Param, mark_moved, tick
@@ -14,6 +15,14 @@ def tensor_around(data: Array, grad: Array | None = None, is_leaf: bool = True) 
     tensor._set_up(data, is_leaf=is_leaf)
     if grad is not None:
         tensor._param, tensor._requires_grad = Param(data, grad), True
+    return tensor
+
+
+def without_graph(data: Array, had_gradient: bool) -> Tensor:
+    """Make a compiled function's result. If it lost a graph, no backward pass may go through it."""
+    tensor = Tensor.__new__(Tensor)
+    tensor._set_up(data)
+    tensor._unrecorded = BY_COMPILE if had_gradient else 0
     return tensor
 
 

@@ -33,6 +33,7 @@ class TensorBase:
     _data: Array
     _node: Any  # how it was computed, or None
     _requires_grad: bool
+    _unrecorded: int
 
     def _apply(self, op: Op, inputs: tuple[Value, ...], static: dict[str, Any]) -> Value:
         raise NotImplementedError
@@ -145,7 +146,7 @@ def as_array_or_number(x: Value) -> Value:
 
 def as_array(x: Value) -> Value:
     """Turn a list, a table or a number into an array, so that the result has a shape."""
-    return np.asarray(x) if isinstance(x, (int, float)) else as_array_or_number(x)
+    return np.asarray(x) if issubclass(type(x), (int, float)) else as_array_or_number(x)
 
 
 def as_floats(x: Value, dtype: Any = np.float64) -> Value:
@@ -186,7 +187,7 @@ def array_of(x: Value) -> Array:
 def read_only(array: Array) -> Array:
     """Return a view of `array` that cannot be written to. CuPy has no such views."""
     view = array.view()
-    if isinstance(view, np.ndarray):
+    if type(view) is np.ndarray:
         view.setflags(write=False)
     return view
 

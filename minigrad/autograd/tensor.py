@@ -89,7 +89,7 @@ class Tensor(Operators):
         self._node = node  # None for a leaf, and for a result that has no gradient
         self._requires_grad = node is not None
         self._frozen = False  # whether requires_grad was set to False after it was constructed
-        self._unrecorded = False  # whether it has no node because of no_grad()
+        self._unrecorded = 0  # why it has no node: see `graph.BY_NO_GRAD`
         self._param: Param | None = None  # made when the tensor first needs a gradient
         self._born = self._written = 0  # when it was made and last written to, by `tick`
         self.name = None
@@ -98,7 +98,7 @@ class Tensor(Operators):
 
     def _apply(self, op: Op, inputs: tuple[Value, ...], static: dict[str, Any]) -> Tensor:
         recording = graph.mode.recording
-        held, values, needs_grad, unrecorded = [], [], False, False
+        held, values, needs_grad, unrecorded = [], [], False, 0
         for x in inputs:
             if isinstance(x, Tensor):
                 needs_grad |= x._requires_grad
@@ -123,7 +123,9 @@ class Tensor(Operators):
         if out.base is not None or any(out is value for value in values):
             out = out.copy()  # or a later write to the input would change it unnoticed
         result._set_up(out)
-        result._unrecorded = unrecorded or (needs_grad and not recording)
+        result._unrecorded = (
+            unrecorded if recording else graph.BY_NO_GRAD * (needs_grad or unrecorded > 0)
+        )
         return result
 
     # The backward pass
@@ -138,6 +140,8 @@ class Tensor(Operators):
             The gradient of some later result with respect to this tensor. It is 1 by default,
             which is possible only for a tensor of one entry.
         """
+        if self._unrecorded & graph.BY_COMPILE:
+            raise graph.cut_by_compile()
         if not self._requires_grad:
             raise RuntimeError(
                 "backward() has nothing to do: this result depends on no tensor with "
@@ -236,6 +240,7 @@ class Tensor(Operators):
         return self._requires_grad
 
     @requires_grad.setter
+    @announces("freeze")
     def requires_grad(self, value: bool) -> None:
         value = flag("requires_grad", value)
         self._frozen = not value
@@ -246,7 +251,7 @@ class Tensor(Operators):
         is_in_use = self._param is not None
         if value:
             self._pair()
-            self._is_leaf, self._unrecorded = True, False
+            self._is_leaf, self._unrecorded = True, 0
             self._written = tick()  # older graphs did not record the ops on this tensor
         self._requires_grad = value
         if is_in_use:

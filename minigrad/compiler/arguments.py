@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from minigrad.autograd import graph
 from minigrad.autograd.leaves import tensor_around
 from minigrad.autograd.op import array_of, as_array
 from minigrad.autograd.tensor import Tensor
+from minigrad.compiler import errors
 from minigrad.compiler.program import Buffer, leaves, map_nested, own_copy
 from minigrad.compiler.tape import Tape
 from minigrad.devices import device_of, is_on_gpu
@@ -52,6 +54,12 @@ class Arguments:
             return kind, tuple(x), self._describe(list(x.values()))
         if kind is tuple or kind is list or (isinstance(x, tuple) and hasattr(x, "_fields")):
             return kind, *map(self._describe, x)
+        if hasattr(x, "iloc"):
+            raise errors.refusal(
+                "the methods of pandas, so it takes no DataFrame or Series as an argument",
+                errors.students_line(None),
+                "Pass table.to_numpy(float), or the arrays that mg.batches gives.",
+            )
         if _is_array_like(x):
             self.inputs.append(array := as_array(x))
             return array.shape, array.dtype, device_of(array)
@@ -128,8 +136,10 @@ class Arguments:
         return names
 
     def _named(self, function: Any) -> list[tuple[str, Any]]:
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
-        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        names = []
+        with contextlib.suppress(ValueError):  # a function written in C may not name its arguments
+            parameters = inspect.signature(getattr(function, "forward", function)).parameters
+            names = [p.name for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names += [f"argument{i}" for i in range(len(names), len(self.args))]
         return [*zip(names, self.args, strict=False), *self.kwargs.items()]
 
@@ -143,6 +153,6 @@ def _is_parameter(x: Tensor) -> bool:
 
 
 def _is_array_like(x: Any) -> bool:
-    """Tell whether `x` is a GPU array, a table of pandas or the like."""
+    """Tell whether `x` is a GPU array, or an array of a class of its own."""
     is_table = hasattr(type(x), "__array__") and not isinstance(x, np.generic)
     return is_table or is_on_gpu(x)

@@ -11,6 +11,8 @@ import warnings
 from types import CodeType
 from typing import NamedTuple
 
+from minigrad.errors import CompileError as CompileError
+
 _MINIGRAD = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PYTHON = sysconfig.get_path("stdlib") + os.sep
 
@@ -26,13 +28,6 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.number}" + (f": {self.text}" if self.text else "")
-
-
-class CompileError(RuntimeError):
-    """A function does something that its compiled form could not repeat.
-
-    The message names the line, and says what to write instead.
-    """
 
 
 class CompileWarning(UserWarning):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from minigrad.autograd.leaves import tensor_around
+from minigrad.autograd.leaves import without_graph
 from minigrad.compiler import source
 from minigrad.compiler.arguments import Arguments
 from minigrad.compiler.program import AsTensor, Value, map_nested, values_in
@@ -39,8 +39,8 @@ class Executable:
     def _result(self, x: Any) -> Any:
         """Copy a result out of the program's memory, which the next call will use again."""
         if type(x) is AsTensor:
-            return tensor_around(
-                self.runner.results[self._positions[x.value]].copy(), is_leaf=False
+            return without_graph(
+                self.runner.results[self._positions[x.value]].copy(), x.had_gradient
             )
         if type(x) is Value:
             result = in_form(self.runner.results[self._positions[x]], x)

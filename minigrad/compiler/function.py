@@ -15,7 +15,7 @@ from minigrad.compiler import errors
 from minigrad.compiler.arguments import Arguments
 from minigrad.compiler.compare import first_difference
 from minigrad.compiler.errors import Line
-from minigrad.compiler.guard import Guard
+from minigrad.compiler.guard import Guard, Watch
 from minigrad.compiler.record import Recording, record
 
 #: A program runs this often, and then the function is recorded again to see that it still agrees.
@@ -95,6 +95,7 @@ class CompiledFunction:
         )
         self._entries: dict[Hashable, list[Entry]] = {}
         self._by_age: list[Entry] = []
+        self._only_in_place: set[int] = set()  # arrays that changed without changing the program
         self._last: Entry | None = None
         self._programs_made = self._misses_in_a_row = 0
         self._lock = threading.RLock()  # a program has one set of buffers
@@ -122,21 +123,20 @@ class CompiledFunction:
         changes = siblings[0].guard.changes() if siblings else []
         recording = record(self._function, self._code, self._line, arguments)
         twins = [e for e in siblings if not self._difference(e, recording)]
-        # A function that starts with model.train() has just put the state back as it knows it.
-        entry = next((twin for twin in twins if twin.guard.holds()), None)
+        if siblings and siblings[0] in twins:
+            self._only_in_place.update(id(watch.owner) for watch in changes)
         self._misses_in_a_row = self._misses_in_a_row + 1 if self._is_just_recorded() else 1
-        if entry is None:
-            executable = twins[0].executable if twins else self._build(recording, arguments)
-            entry = Entry(arguments.key, self._guard(recording, arguments), executable)
-            self._keep(entry)
+        executable = twins[0].executable if twins else self._build(recording, arguments)
+        entry = Entry(arguments.key, self._guard(recording, arguments), executable)
+        self._keep(entry)
         if MANY in (self._programs_made, self._misses_in_a_row):
             self._programs_made = self._misses_in_a_row = 10 * MANY  # so that it is said only once
             cause = f"`{changes[0].label}` keeps" if changes else "its arguments keep"
             errors.warn(
                 f"{self._name} is being compiled again and again, because {cause} changing.",
                 self._line,
-                "Pass a number that changes as a float argument, or in an array. Keep to a few "
-                "shapes, for example by padding.",
+                "Pass a number that changes as a float argument, and arrays alone or in a plain "
+                "tuple, list or dict. Keep to a few shapes, for example by padding.",
             )
         return entry
 
@@ -183,6 +183,8 @@ class CompiledFunction:
                 "Compute it outside the function, and pass it in as an array or a float.",
             )
         entry.disagreements = entry.disagreements + 1 if refusal else 0
+        if refusal is None and not entry.is_trusted:
+            _warn_of_counters(guard, changes, self._line)
         if refusal is None:
             entry.calls_left, entry.is_trusted = CALLS_BETWEEN_CHECKS, True
         elif entry.disagreements >= 2:  # the very first call may have set something up
@@ -199,11 +201,17 @@ class CompiledFunction:
             return errors.refusal(
                 f"the use of `{name}`, which plain Python or NumPy changes at each call",
                 guard.line_of(name) or self._line,
-                "Draw random numbers and change plain arrays outside the function, and pass them "
-                "in as arguments. nn.Dropout works inside.",
+                "Draw random numbers outside the function, and pass them in. nn.Dropout works "
+                "inside. Keep an array that the function updates in a Tensor: v.data *= 0.9.",
             )
         if line := guard.advanced_iterator():
             return errors.refusal("next()", line, "Call it outside, and pass the item in.")
+        if recording.steps_a_scheduler and (line := guard.line_reading_a_rate()):
+            return errors.refusal(
+                "reading a rate that the function's own scheduler changes",
+                line,
+                "Read it outside the function, or step the scheduler there.",
+            )
         for watch in changes:
             if guard.is_read_elsewhere(watch.name):
                 return errors.refusal(
@@ -219,7 +227,7 @@ class CompiledFunction:
 
     def _guard(self, recording: Recording, arguments: Arguments) -> Guard:
         roots = {"": self._function, **arguments.fixed(self._function)}
-        return Guard(roots, recording.used, recording.program)
+        return Guard(roots, recording.used, recording.program, self._only_in_place)
 
     def _build(self, recording: Recording, arguments: Arguments) -> Any:
         from minigrad.compiler.executable import Executable  # here, because it loads LLVM
@@ -259,3 +267,15 @@ class CompiledFunction:
 
     def __repr__(self) -> str:
         return f"<compiled {self._name}>"
+
+
+def _warn_of_counters(guard: Guard, changes: list[Watch], start: Line) -> None:
+    """Other code is likely to read an attribute such as ``self.steps``, which will stand still."""
+    for watch in changes:
+        if watch.expression.startswith("{}.") and watch.expression.endswith(f".{watch.name}"):
+            errors.warn(
+                f"`{watch.label}` will not change at every call, because compiled calls do not run "
+                "the function's Python.",
+                guard.line_of(watch.name) or start,
+                "Change it outside the function.",
+            )

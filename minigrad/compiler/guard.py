@@ -7,14 +7,13 @@ values that it can find, and tests before each call that they are still the same
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 import itertools
 import random
 import types
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from minigrad import nn
 from minigrad.autograd.leaves import existing_param
 from minigrad.autograd.op import Op, array_of
 from minigrad.autograd.tensor import Tensor
+from minigrad.compiler import bytecode
 from minigrad.compiler.errors import Line, is_library
 from minigrad.compiler.program import Program, owner_of
 from minigrad.optim.optimizer import Optimizer
@@ -60,11 +60,19 @@ class Watch(NamedTuple):
 
 
 class Guard:
-    def __init__(self, roots: dict[str, Any], used: list[Any], program: Program) -> None:
+    def __init__(
+        self,
+        roots: dict[str, Any],
+        used: list[Any],
+        program: Program,
+        only_in_place: Container[int],
+    ) -> None:
         self.watches: list[Watch] = []
         self.labels: dict[int, str] = {}  # what the student calls each object, by its id
         self._reached: list[Any] = []  # held, so that the ids stay theirs
         self._loads: Counter[str] = Counter()  # how often the student's code reads each name
+        self._read: set[str] = set()
+        self._asked_for: set[str] = set()  # the strings that may go to getattr or hasattr
         self._lines: dict[str, Line] = {}
         self._of_parameters: set[int] = set()  # the watches that `rearranged_at` speaks for
         self._codes: set[types.CodeType] = set()
@@ -79,10 +87,20 @@ class Guard:
         for (x, label), name in itertools.product(self._rate_givers, _RATE_READERS):
             if name in self._loads and hasattr(x, name):
                 self._watch(f"{label}.{name}()", _RATE_READERS[name], x, None)
+        written = {id(buffer.array) for buffer in program.written()}
         read_in_place = {id(value.buffer.array) for value in program.outside}
         for array, label, name in self._arrays:  # the program has only what was computed from these
-            if id(owner_of(array)) not in read_in_place and array.nbytes <= MOST_BYTES:
+            # An array that is named twice may be read in place and also used in plain NumPy.
+            is_in_place = id(owner_of(array)) in read_in_place and (
+                self._loads[name or ""] < 2 or id(array) in only_in_place
+            )
+            if (
+                not is_in_place
+                and id(owner_of(array)) not in written
+                and array.nbytes <= MOST_BYTES
+            ):
                 self.watches.append(Watch(label, "{}.tobytes()", array, array.tobytes(), name))
+        self.watches = [w for w in self.watches if not self._is_length_of_a_log(w)]
         self._others_hold = _compiled([w for w in self.watches if id(w) not in self._of_parameters])
         self._rearranged = rearranged_at()
 
@@ -106,8 +124,19 @@ class Guard:
         return self._lines.get(name or "")
 
     def is_read_elsewhere(self, name: str | None) -> bool:
-        """``calls += 1`` reads `calls` once. If that is all, the change affects nothing else."""
-        return name is None or self._loads[name] > 1
+        """Tell whether the code reads `name` other than in ``name += 1`` or ``name.append(x)``."""
+        return name is None or name in self._read
+
+    def _is_length_of_a_log(self, watch: Watch) -> bool:
+        """A list that the code only appends to cannot change what it computes."""
+        is_log = watch.name in self._loads and not self.is_read_elsewhere(watch.name)
+        return is_log and watch.expression == "len({})"
+
+    def line_reading_a_rate(self) -> Line | None:
+        owners = [x for x, _ in self._rate_givers]
+        watches = (w for w in self.watches if any(w.owner is x for x in owners))
+        names = [*(w.name for w in watches if isinstance(w.value, _PLAIN)), *_RATE_READERS]
+        return next(filter(None, map(self.line_of, names)), None)
 
     def advanced_iterator(self) -> Line | None:
         return self.line_of("next") if self._iterators else None
@@ -130,7 +159,9 @@ class Guard:
                     self._reached.append(x)
                     pending += self._inside(x, label, name)
             for owner, label, done in self._owners:  # code that was found later may name more
-                for name in [name for name in self._loads if name not in done]:
+                reads_all = {"vars", "__dict__"} & self._loads.keys() and _is_record(owner)
+                names = [*self._loads, *self._asked_for, *(vars(owner) if reads_all else ())]
+                for name in [name for name in dict.fromkeys(names) if name not in done]:
                     done.add(name)
                     pending += self._attribute(owner, label, name, name)
 
@@ -152,6 +183,10 @@ class Guard:
             self._generators.append((x, name))
         elif isinstance(x, list | tuple | deque | dict | set):
             yield from self._container(x, label, name)
+        elif (
+            hasattr(type(x), "iloc") and not isinstance(x, type) and 8 * x.size <= MOST_BYTES
+        ):  # a table of pandas
+            self._watch(label, "{}.to_numpy().tobytes()", x, name)
         elif isinstance(x, Iterator):
             self._iterators.append(name)
         elif not isinstance(x, types.ModuleType) or _is_students(x):
@@ -165,9 +200,13 @@ class Guard:
             return
         is_new = code not in self._codes
         self._codes.add(code)
-        for instruction, line in _loads_in(code):
+        self._owners.append((function, label, set()))
+        for instruction, line, is_update in bytecode.loads_in(code):
             name = instruction.argval
             self._loads[name] += is_new
+            self._read |= set() if is_update else {name}
+            if name in ("getattr", "hasattr"):
+                self._asked_for |= bytecode.words_in(code)
             self._lines.setdefault(name, line)
             if "GLOBAL" in instruction.opname and name in function.__globals__:
                 yield self._watch(name, f"{{}}[{name!r}]", function.__globals__, name)
@@ -188,7 +227,9 @@ class Guard:
             self.labels.setdefault(id(pair.grad), f"{label}.grad")
 
     def _container(self, x: Any, label: str, name: str | None) -> Iterator[Any]:
-        if not isinstance(x, tuple):
+        if isinstance(x, set) and len(x) <= MOST_ITEMS:
+            self._watch(label, "hash(frozenset({}))", x, name)
+        elif not isinstance(x, tuple):
             self._watch(f"len({label})", "len({})", x, name)
         if len(x) <= MOST_ITEMS and not isinstance(x, set):
             for i, key in enumerate(x if isinstance(x, dict) else range(len(x))):
@@ -224,6 +265,8 @@ class Guard:
         label = f"{label}.{attribute}".lstrip(".")
         is_own = attribute in getattr(owner, "__dict__", ()) and not isinstance(owner, type)
         if found is _MISSING:
+            if attribute in self._asked_for:
+                self._watch(label, f"hasattr({{}}, {attribute!r})", owner, attribute)
             return
         if is_own or isinstance(found, types.MemberDescriptorType) or not hasattr(found, "__get__"):
             is_plain = attribute.isidentifier() and attribute.isascii()
@@ -264,22 +307,15 @@ def _compiled(watches: list[Watch]) -> Callable[[], bool]:
     return scope["holds"]  # type: ignore[return-value]
 
 
-def _loads_in(code: types.CodeType) -> Iterator[tuple[dis.Instruction, Line]]:
-    """Yield each reading of a global, an enclosing variable or an attribute, with its line."""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")):
-            number = instruction.positions and instruction.positions.lineno
-            yield instruction, Line(code.co_filename, number or code.co_firstlineno)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _loads_in(constant)
-
-
 def _is_students(x: type | types.ModuleType) -> bool:
     module = inspect.getmodule(x)
     if module is None or module.__name__ == "__main__":
         return True
     return not is_library(getattr(module, "__file__", None) or "<frozen>")
+
+
+def _is_record(x: Any) -> bool:
+    return hasattr(x, "__dict__") and not callable(x) and not isinstance(x, types.ModuleType)
 
 
 def _is_part(x: Any) -> bool:

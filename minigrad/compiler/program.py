@@ -106,6 +106,7 @@ class AsTensor:
     """In a program's result, a Value that the function returned as a Tensor."""
 
     value: Value
+    had_gradient: bool
 
 
 def view_of(start: np.ndarray, value: Value) -> np.ndarray:

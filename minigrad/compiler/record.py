@@ -27,7 +27,6 @@ from minigrad.compiler.arguments import Arguments
 from minigrad.compiler.errors import Line
 from minigrad.compiler.program import (
     AsTensor,
-    Instruction,
     Program,
     check,
     map_nested,
@@ -45,6 +44,7 @@ class Recording:
     used: list[Any]  # the Tensors, modules and optimizers that it used, and that outlive the call
     written_leaves: list[Tensor]
     drew_unseen: bool  # whether np.random or Python's `random` gave out numbers meanwhile
+    steps_a_scheduler: bool
 
 
 def record(
@@ -64,7 +64,9 @@ def record(
     used = [thing for thing in (ref() for ref in recorder.used.values()) if thing is not None]
     written = {id(buffer.array) for buffer in tape.program.written()}
     leaves = [x for x in used if isinstance(x, Tensor) and id(owner_of(array_of(x))) in written]
-    return Recording(tape.program, used, leaves, _global_generators() != generators)
+    return Recording(
+        tape.program, used, leaves, _global_generators() != generators, recorder.steps_a_scheduler
+    )
 
 
 def _require_repeatable(tape: Tape, arguments: Arguments, start: Line) -> None:
@@ -82,8 +84,9 @@ def _require_repeatable(tape: Tape, arguments: Arguments, start: Line) -> None:
         raise errors.refusal(
             "keeping a tensor of the step in a list, an attribute or a variable outside it",
             line,
-            "That tensor was made here. Return it, and store it after the call. To carry values "
-            "from call to call, write them into a leaf: state.data = values.",
+            "That tensor was made here. Return it, alone or in a tuple, list or dict, and store it "
+            "after the call. To carry values to the next call, write them into a leaf, as in "
+            "state.data = values. An op must keep nothing for its vjp, which gets all its inputs.",
         )
     program, written = tape.program, tape.program.written()
     if written.intersection(arguments.outside_graphs):
@@ -113,7 +116,7 @@ class Recorder:
         self.tape = tape
         self.used: dict[int, weakref.ref[Any]] = {}
         self._rebound: dict[tuple[int, str], tuple[nn.Module, str, Tensor]] = {}
-        self._steps: list[tuple[Instruction, list[tuple[Tensor, bool]]]] = []
+        self.steps_a_scheduler = False
         self.undo = contextlib.ExitStack()  # what must be put back when the recording ends
 
     def run(self, function: Callable[..., Any], arguments: Arguments) -> None:
@@ -122,16 +125,10 @@ class Recorder:
         self.tape.program.returned = map_nested(self._returned, function(*args, **kwargs))
         for module, name, buffer in self._rebound.values():
             buffer.data = getattr(module, name)
-        for (
-            step,
-            flags,
-        ) in self._steps:  # the function may have frozen a layer for a part of its work
-            if changed := [pair for pair in flags if pair[0].requires_grad != pair[1]]:
-                step.function, step.args = _step_as_frozen, (step.function, changed, *step.args)
 
     def _returned(self, x: Any) -> Any:
         if isinstance(x, Tensor):
-            return AsTensor(array_of(x).value)
+            return AsTensor(array_of(x).value, x.requires_grad)
         x = self.tape.lift(x)
         return x.value if isinstance(x, Recorded) else x
 
@@ -206,6 +203,10 @@ class Recorder:
     def on_draw(self, proceed: Proceed, distribution: str, *arguments: Any) -> Any:
         return self.tape.call(method(distribution), (random.generator, *arguments), {}, "effect")
 
+    def on_seed(self, proceed: Proceed, n: int) -> None:
+        proceed(n)
+        self.tape.effect(proceed, n)
+
     def on_check(self, proceed: Proceed, condition: Any, error: Any, *values: Any) -> None:
         array = array_of(condition) if isinstance(condition, Tensor) else condition
         with observing_only():
@@ -222,6 +223,27 @@ class Recorder:
     def on_module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         self._note(module)
         return proceed(module, *args, **kwargs)
+
+    def on_mode(self, proceed: Proceed, module: nn.Module, mode: bool) -> None:
+        self._switch(module, "training", mode, proceed)
+
+    def on_freeze(self, proceed: Proceed, tensor: Tensor, value: bool) -> None:
+        with observing_only():
+            is_ours = isinstance(array_of(tensor), Recorded)
+        if is_ours:
+            proceed(tensor, value)
+        else:
+            self._switch(tensor, "requires_grad", value, proceed)
+
+    def _switch(self, owner: Any, name: str, value: bool, proceed: Proceed) -> None:
+        """Change a flag for now, and make the program change it at the same point."""
+        self._note(owner)
+        before = getattr(owner, name)
+        with observing_only():
+            proceed(owner, value)
+        if getattr(owner, name) != before:
+            self.undo.callback(setattr, owner, name, before)
+            self.tape.effect(setattr, owner, name, value)
 
     def on_replace(
         self, proceed: Proceed, module: nn.Module, name: str, new: Any, is_buffer: bool
@@ -247,11 +269,11 @@ class Recorder:
 
     def on_step(self, proceed: Proceed, optimizer: Any, *keys: str) -> None:
         self.tape.effect(proceed, optimizer, *keys)
-        flags = [(x, x.requires_grad) for x in optimizer.values() if isinstance(x, Tensor)]
-        self._steps.append((self.tape.program.instructions[-1], flags))
 
     def on_set(self, proceed: Proceed, optimizer: Any, name: str, value: Any) -> None:
         """Let ``opt.lr = value`` happen at each call."""
+        if not name.startswith("_") and not vars(optimizer):
+            self.tape.refuse("making an optimizer", "Make it once, outside the function.")
         if name.startswith("_") or name not in vars(optimizer):
             proceed(optimizer, name, value)
             return
@@ -267,6 +289,7 @@ class Recorder:
         self.tape.effect(proceed, parallel, samples=samples)
 
     def on_schedule(self, proceed: Proceed, scheduler: Any) -> None:
+        self.steps_a_scheduler = True
         self.undo.callback(scheduler.load_state_dict, scheduler.state_dict())
         with observing_only():
             proceed(scheduler)
@@ -278,14 +301,3 @@ class Recorder:
             "Write zero_grad(), backward() and step() in the function. A trust region's step "
             "cannot be compiled.",
         )
-
-
-def _step_as_frozen(step: Proceed, flags: list[tuple[Tensor, bool]], *args: Any) -> None:
-    """Take a step with each `requires_grad` as it was at that point of the function."""
-    try:
-        for tensor, flag in flags:
-            tensor.requires_grad = flag
-        step(*args)
-    finally:
-        for tensor, flag in flags:
-            tensor.requires_grad = not flag

@@ -50,6 +50,11 @@ class Recorded(Proxy):
     device = property(lambda self: self.value.buffer.device)
     T = property(lambda self: self.transpose())
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Make ``isinstance(x, np.ndarray)`` in the student's code go the way that it would."""
+        return type(self if self.value.form == "number" else self.concrete)
+
     def __len__(self) -> int:
         return len(self.concrete)
 
@@ -190,8 +195,8 @@ class Recorded(Proxy):
         if self.tape.is_open:
             self.tape.refuse(
                 "turning a value of the step into a plain array, as np.asarray(t) and array[t] do",
-                "Compute with the tensor or its .data, join tensors with mg.stack, and pick a "
-                "batch out of a plain array before the call.",
+                "Compute with tensors: mg.Tensor(array)[t], mg.stack([a, b]), and state.data = "
+                "values, where state is a Tensor. Pick a batch out of the data before the call.",
             )
         return np.array(self.concrete, dtype, copy=copy)
 

@@ -91,7 +91,7 @@ def merge_repeats(program: Program) -> Program:
 
     def renamed(x: Any) -> Any:
         if isinstance(x, AsTensor):
-            return AsTensor(renamed(x.value))
+            return AsTensor(renamed(x.value), x.had_gradient)
         return replacements.get(x, x) if isinstance(x, Value) else x
 
     def follow(view: Value, old: Value, new: Value) -> Value:

@@ -11,8 +11,8 @@ import numpy as np
 
 from minigrad.arguments import whole
 from minigrad.autograd import tables
-from minigrad.autograd.op import Value, as_array
-from minigrad.random import generator
+from minigrad.autograd.op import TensorBase, Value, array_of, as_array
+from minigrad.random import draw
 
 
 def batches(*arrays: Value, size: int, shuffle: bool = False, drop_last: bool = False) -> Batches:
@@ -76,8 +76,9 @@ class Batches:
 
     def __iter__(self) -> Iterator[Any]:
         rows = len(self._arrays[0])
-        order = generator.permutation(rows) if self._shuffle else np.arange(rows)
+        order = draw("permutation", rows) if self._shuffle else np.arange(rows)
+        arrays: list[Any] = [x if isinstance(x, TensorBase) else array_of(x) for x in self._arrays]
         for start in self._starts:
             chosen = order[start : start + self._starts.step]
-            batch = tuple(array[chosen] for array in self._arrays)
+            batch = tuple(array[chosen] for array in arrays)
             yield batch if len(batch) > 1 else batch[0]

@@ -14,7 +14,7 @@ from types import FunctionType
 import numba
 import numpy as np
 from numba import prange
-from numba.core import ir, rewrites
+from numba.core import ir, rewrites, types
 from numba.extending import intrinsic
 
 from minigrad import kernels
@@ -91,11 +91,11 @@ def _compile(kernel: Scalar, update: Update, work: Blocks, parallel: bool) -> Sc
         digest = snapshot.digest(update, work.real, work.strided, parallel, _own_source())
     name = f"{kernel.__name__}_{digest}"
     if name not in _compiled:
-        precision.install(ir, rewrites, intrinsic, numba.types)
+        precision.install(ir, rewrites, intrinsic, types)
         # Python's error model tests each division for zero. Vector instructions cannot do that.
         jit = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
         inline = jit(forceinline=True, no_cpython_wrapper=True)
-        pointer = fusion.compiled_pointer(work.real, intrinsic, numba.types)
+        pointer = fusion.compiled_pointer(work.real, intrinsic, types)
         ready = snapshot.Snapshot(work.real, inline).function
         loop = update.build(kernel.__name__, work.strided, work.real, pointer, ready)
         function = _with_loop(kernel, inline(loop))

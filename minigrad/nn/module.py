@@ -156,7 +156,8 @@ class Module(Holder, Saveable):
 
         `Dropout` and `BatchNorm1d` act differently in the two modes.
         """
-        self.training = mode = flag("train() sets the mode, which", mode)
+        mode = flag("train() sets the mode, which", mode)
+        _set_mode(self, mode)
         with children(self) as inner:
             for _, child in inner:
                 child.train(mode)
@@ -277,6 +278,11 @@ class Module(Holder, Saveable):
     def _shown(self, inner: list[tuple[str, Any]]) -> Iterable[tuple[str, Any]]:
         """Return the parts that `repr` lists, given the modules that are directly inside."""
         return inner
+
+
+@announces("mode")
+def _set_mode(module: Module, mode: bool) -> None:
+    module.training = mode
 
 
 @announces("replace")

@@ -80,9 +80,7 @@ class Slot:
     def fit_buffers(self, names: Iterable[str]) -> None:
         """Hold exactly these buffers: keep those that exist, and start the others at zero."""
         self.buffers = {
-            name: self.buffers[name]
-            if name in self.buffers
-            else kernels.zeros_like(self.param.data)
+            name: self.buffers[name] if name in self.buffers else kernels.zeros_like(self.grad)
             for name in names
         }
 

@@ -99,6 +99,10 @@ def scaled(loss):
         lambda s: setattr(s.constant, "requires_grad", True),
         lambda s: setattr(type(s.head), "forward", lambda self, x: x * x),
         lambda s: setattr(s.head, "gain", 4),
+        lambda s: setattr(s.head, "mask", 0.5),
+        lambda s: setattr(s.options, "min", 0.9),
+        lambda s: (s.chosen.clear(), s.chosen.add("b")),
+        lambda s: s.used_both_ways.fill(3),
     ],
 )
 def test_a_change_to_anything_that_the_function_names_counts_from_the_next_call(change):
@@ -107,11 +111,13 @@ def test_a_change_to_anything_that_the_function_names_counts_from_the_next_call(
             gain = 2
 
             def forward(self, x):
-                return x * self.gain
+                return x * self.gain * getattr(self, "mask", 1)
 
         w, head, power = leaf([1.0, 2.0]), Head(), 2
         config, table, layers = types.SimpleNamespace(beta=1.0), {"shift": 0.0}, [mg.sin]
         read_in_place, computed_from, constant = np.ones(2), np.ones(2), mg.Tensor([1.0, 1.0])
+
+        options, chosen, used_both_ways = types.SimpleNamespace(min=-9), {"a"}, np.ones(2)
 
         def rebind():
             nonlocal power
@@ -122,6 +128,7 @@ def test_a_change_to_anything_that_the_function_names_counts_from_the_next_call(
             h = w * read_in_place + np.sqrt(computed_from) * constant + table["shift"]
             for layer in layers:
                 h = layer(h)
+            h = h.clip(**vars(options)) * used_both_ways / used_both_ways.sum() + ("a" in chosen)
             loss = scaled((head(h) ** power).sum() * config.beta)
             loss.backward()
             return loss
@@ -478,7 +485,7 @@ def test_a_change_that_no_guard_sees_is_found_within_a_thousand_calls():
 
     @mg.compile
     def step(x):
-        return x * vars(config)["beta"]  # here
+        return x * getattr(config, "BETA".lower())  # here
 
     results = [step(1.0) for _ in range(5)]
     config.beta = 2.0
@@ -517,3 +524,38 @@ def test_a_rate_that_the_function_asks_for_is_never_an_old_one():
     for epoch in range(3):
         assert {step() for step in steps * 3} == {0.5**epoch}
         scheduler.step()
+
+
+def test_functions_that_set_modes_in_turn_stay_compiled():
+    def program(decorate):
+        (model, opt), runs = classifier(nn.Dropout()), []
+        train = training_step(model, opt)
+
+        def step(x, y, first):
+            runs.append(first)
+            model.train(first)
+            model[0].requires_grad_(first), model[-1].requires_grad_(not first)
+            return train(x, y)
+
+        step = decorate(step)
+        for i in range(40):
+            yield step(*batch(i), i % 2 == 0), model, model.training, model[0].bias.requires_grad
+        assert decorate is not mg.compile or len(runs) < 10
+
+    assert_same(program)
+
+
+def test_shuffling_and_seeding_inside_the_function_happen_at_each_call():
+    def program(decorate):
+        train, (x, y) = training_step(*classifier()), batch(0)
+        epoch = decorate(lambda: [train(*b) for b in mg.batches(x, y, size=4, shuffle=True)])
+        seeded = decorate(lambda: (mg.seed(1), nn.Dropout()(x))[1])
+        for i in range(9):
+            yield seeded() if i % 3 == 2 else epoch()
+
+    assert_same(program)
+
+
+def test_an_argument_is_an_instance_of_its_own_class():
+    step = mg.compile(lambda x, f: (isinstance(x, np.ndarray), isinstance(f, float)))
+    assert step(np.ones(1), 1.0) == (True, True) and step(mg.Tensor(1), 1) == (False, False)

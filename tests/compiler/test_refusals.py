@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import types
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tests.compiler.programs import (
 )
 
 KEPT, TABLE, GENERATOR, NUMBERS = [], np.arange(3.0), np.random.default_rng(0), itertools.count()
+IDLE = optim.SGD({}, lr=1)
 
 
 def swallowing(t):
@@ -51,7 +53,7 @@ def swallowing(t):
         (lambda t, y, f: t.data.flat, "flat"),  # here
         (lambda t, y, f: KEPT.append(t * 2), "Return it"),  # here
         (lambda t, y, f: swallowing(t.sum()), "item()"),
-        (lambda t, y, f: optim.SGD({}, lr=1).backward_step(t.sum), "backward_step"),  # here
+        (lambda t, y, f: IDLE.backward_step(t.sum), "backward_step"),  # here
     ],
 )
 def test_a_value_that_leaves_the_step_is_refused_and_nothing_changes(use, words):
@@ -202,3 +204,50 @@ def test_what_is_not_a_function_and_a_source_too_early_are_explained():
         mg.compile(abs).source()
     with pytest.raises(ValueError, match="'numpy' or 'kernels'"):
         mg.compile(abs).source("llvm")
+
+
+@pytest.mark.parametrize(
+    "backward",
+    [
+        lambda h, w: h.sum().backward(),
+        lambda h, w: ((2 * h + 1) * w).sum().backward(),
+        lambda h, w: mg.grad((h * w).sum(), [w]),
+    ],
+)
+def test_a_backward_pass_cannot_go_through_the_result_of_a_compiled_function(backward):
+    v, w = leaf([1.0]), leaf([2.0])
+    part = mg.compile(lambda: v * 3)
+    with pytest.raises(mg.CompileError, match="Compile the whole step"):
+        backward(part(), w)
+    result = part()
+    with mg.no_grad():
+        constants = part(), result * 1
+    for h in (*constants, result.detach()):
+        (h * w).sum().backward()
+    assert (v.grad, w.grad) == (0, 9)
+
+
+def test_a_counter_that_is_read_once_is_refused_and_an_attribute_gets_a_warning():
+    n, state = 0, types.SimpleNamespace(steps=0)
+
+    def every_fourth(x):
+        nonlocal n
+        return x * ((n := n + 1) % 4 == 0)  # here
+
+    def counting(x):
+        state.steps += 1
+        return x
+
+    step = mg.compile(every_fourth)
+    assert_refused(lambda: step(1.0), "`n`")
+    with pytest.warns(UserWarning, match="`state.steps` will not change at every call"):
+        list(map(mg.compile(counting), [1.0, 2.0]))
+
+
+def test_tables_new_optimizers_and_rates_under_a_scheduler_inside_are_refused():
+    pd, w = pytest.importorskip("pandas"), leaf(1.0)
+    opt = optim.SGD([w], lr=1.0)
+    scheduler = optim.StepLR(opt, 10)
+    assert_refused(lambda: mg.compile(abs)(pd.Series([1.0])), "to_numpy")  # here
+    assert_refused(mg.compile(lambda: optim.Adam([w]).step()), "optimizer")  # here
+    assert_refused(mg.compile(lambda: (scheduler.step(), opt.lr)), "rate")  # here

@@ -1,6 +1,7 @@
 """A compiled rule gives what Python gives, and in float32 it never computes in float64."""
 
 import collections
+import importlib
 import math
 import re
 import types
@@ -94,6 +95,15 @@ def numpy_on_numbers_and_tables(p, g, v, *, lr):
 @pytest.mark.parametrize("rule", [loops_and_indices, numpy_on_numbers_and_tables])
 def test_integers_and_arrays_work_where_a_rule_needs_them(rule):
     follows_python(rule, np.float64)
+
+
+def test_importing_numbas_types_does_not_add_the_step_twice():
+    """This import changes what ``numba.types`` means, and numba-cuda makes it."""
+    follows_python(lambda p, g, v, *, lr: (p + BETAS[0], v), np.float64)
+    importlib.import_module("numba.types")
+    follows_python(lambda p, g, v, *, lr: (p + BETAS[1], v), np.float64)
+    steps = numba.core.rewrites.rewrite_registry.rewrites["before-inference"]
+    assert [step.__name__ for step in steps].count("KeepPrecision") == 1
 
 
 def test_a_users_own_numba_functions_are_left_alone():

@@ -1,5 +1,6 @@
 """Ctrl-C, or a rule that raises, leaves the weights, the state and the count in agreement."""
 
+import contextvars
 import copy
 import gc
 import itertools
@@ -15,6 +16,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.autograd import graph
 
 PACKAGE = str(Path(mg.__file__).parent)
 
@@ -50,14 +52,16 @@ def interrupt_at_line(n, action, thing):
         is_guard = frame.f_code.co_qualname.startswith("uninterrupted")
         return trace if frame.f_code.co_filename.startswith(PACKAGE) and not is_guard else None
 
+    # A tracer can also skip the exit of a `with`, so NumPy's and the graph's settings are put back.
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        action(thing)
+        contextvars.copy_context().run(action, thing)
     except KeyboardInterrupt:
         return True
     finally:
         sys.settrace(before)
+        vars(graph.mode).clear()
     assert next(lines) <= n, "the interrupt was lost"
     return False
 
