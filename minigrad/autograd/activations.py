@@ -7,13 +7,14 @@ import math
 import numpy as np
 
 from minigrad.autograd.elementwise import where
+from minigrad.autograd.machinery.shortcuts import zero_where
 from minigrad.autograd.normal import normal_tail
 from minigrad.autograd.op import op
 from minigrad.autograd.values import Value, as_floats
 from minigrad.support.arguments import real
 
 
-@op(lambda g, out, x: np.where(x <= 0, 0, g))
+@op(lambda g, out, x: zero_where(x <= 0, g))
 def relu(x: Value) -> Value:
     """Return max(`x`, 0). Its slope at 0 is taken as 0."""
     return np.maximum(x, 0)

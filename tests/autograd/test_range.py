@@ -160,3 +160,15 @@ def test_an_unused_row_of_minus_infinity_changes_nothing_to_second_order(f):
 
 def test_a_row_of_minus_infinity_that_is_used_makes_the_loss_infinite():
     assert nn.cross_entropy(Tensor([[-INF, -INF]]), [0]).item() == INF
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.longdouble])
+def test_relu_stops_even_an_infinite_gradient_and_passes_the_others_on_unchanged(dtype):
+    """The expected values are PyTorch's, which passes the gradient on at NaN."""
+    x = leaf([[-1, 0, -INF, -2], [1, np.nan, INF, 2]]).astype(dtype)
+    g = np.array([[INF, -INF, np.nan, -3], [-INF, 5, np.nan, -0.5]], dtype)
+    expected = np.array([[0, 0, 0, 0], [-INF, 5, np.nan, -0.5]], dtype)
+    for y, start in [(mg.relu(x), g), (mg.relu(x).T, g.T), (mg.relu(x.T), g.T)]:
+        for create_graph in (False, True):
+            (found,) = mg.grad(y, [x], create_graph, gradient=start)
+            np.testing.assert_array_equal(found.data, expected, strict=True)

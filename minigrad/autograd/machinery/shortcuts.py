@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
+import numpy as np
+
 from minigrad.autograd import indexing, shapes
 from minigrad.autograd.indexing import Patches
 from minigrad.autograd.values import TensorBase, Value, needs_gradient
@@ -50,6 +52,17 @@ class Sums(dict[Value, Value]):
 def assembled(g: Value) -> Value:
     """Return a gradient as one array or Tensor."""
     return g.assemble() if type(g) is Patches else g
+
+
+def zero_where(mask: Value, g: Value) -> Value:
+    """Return ``np.where(mask, 0, g)``, several times as fast if the `mask` looks random.
+
+    `np.where` takes a branch for each entry, and the processor often predicts it wrongly. A product
+    takes none. It is a product of the bits as integers, because as floats 0 times inf is NaN.
+    """
+    if type(mask) is type(g) is np.ndarray and g.itemsize <= 8:
+        return (g.view(f"i{g.itemsize}") * ~mask).view(g.dtype)
+    return np.where(mask, 0, g)
 
 
 def oldest_time(targets: Collection[Value]) -> int:
