@@ -50,7 +50,6 @@ class Region:
         # Each input is a tensor that exists, or a constant that the program must hand out.
         self._sources: list[Any] = [_source(x, origins) for x in self._inputs]
         self.constants = [source for source in self._sources if isinstance(source, Value)]
-        self.tensors = [source for source in self._sources if isinstance(source, Origin)]
         self._lock = threading.Lock()  # the vjp may run long after the call, in any thread
         self._backward: tuple[Step, Any] | None = None
 
@@ -62,8 +61,11 @@ class Region:
     def node(self, tensors: dict[Origin, Any], arrays: dict[Value, Any], time: int) -> graph.Node:
         """Make the result's node, from the tensors and the constants of one run."""
         inputs, values = [], []
-        for source, like in zip(self._sources, self._inputs, strict=True):
-            x = tensors[source] if type(source) is Origin else _copy(arrays[source], source, like)
+        for i, source in enumerate(self._sources):
+            if type(source) is Origin:
+                x = tensors.get(source, source.leaf)
+            else:
+                x = _copy(arrays[source], source, self._inputs[i])
             inputs.append(x)
             values.append(x._data if isinstance(x, Tensor) else x)
         return graph.Node(self._op, tuple(inputs), tuple(values), {}, time)
@@ -98,10 +100,10 @@ class Region:
         if not runner:
             with observing_only():
                 return [x._data for x in self._plain_shares(*arrays)]
-        for origin, x in zip(step.inputs, arrays, strict=True):
-            origin.inbox[...] = x
+        for i, origin in enumerate(step.inputs):
+            origin.inbox[...] = arrays[i]
         runner.run()
-        return [x.copy() for x in runner.results]
+        return [*map(np.ndarray.copy, runner.results)]
 
     def _plain_shares(self, g: Any, *inputs: Any) -> list[Tensor]:
         leaves = [tensor_of(x, requires_grad=True) for x in inputs[: self._variables]]

@@ -240,10 +240,9 @@ class Waiting:
         """Give the last run's results their graphs, before its memory is used again."""
         if self._unlinked:
             plan, inputs, results = self._unlinked
+            tensors = inputs | results
             for origin, region in plan.regions.items():
-                x = results[origin]
-                if type(x) is Unlinked:
-                    found = {o: results.get(o, inputs.get(o, o.leaf)) for o in region.tensors}
-                    node = region.node(found, plan.constants, self._times[origin])
+                if type(x := results[origin]) is Unlinked:
+                    node = region.node(tensors, plan.constants, self._times[origin])
                     x.__class__, x._node = Tensor, node  # type: ignore[misc,assignment]
             self._unlinked = None
