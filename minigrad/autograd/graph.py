@@ -38,7 +38,7 @@ def backpropagate(order: list[Value], gradients: Sums) -> None:
     for tensor in order:
         if tensor in gradients:  # if no share has arrived, it has nothing to pass on
             # Every use of this tensor came later than it, so by now its gradient is complete.
-            g = gradients.take(tensor)  # this removes it, to free its memory
+            g = gradients.take(tensor)  # this also frees it, unless someone has asked for it
             for x, share in pull_back(tensor, g, gradients.wants):
                 gradients.add(x, share)
 
@@ -48,7 +48,7 @@ def history(loss: Value, since: int = 0) -> list[Value]:
 
     Those that were computed before the time `since` are left out.
     """
-    found = {loss._node.time: loss} if loss._node else {}
+    found = {loss._node.time: loss} if loss._node else {}  # by time, which no two ops share
     unvisited = list(found.values())
     while unvisited:  # a loop, because recursion would overflow on a long chain
         for x in unvisited.pop()._node.inputs:
@@ -66,7 +66,8 @@ def pull_back(tensor: Value, g: Value, wants: Callable[[Value], bool]) -> list[t
     `wants` tells which inputs need one. The result lists each such input with its share.
     """
     op, inputs, values, static, _ = tensor._node
-    if isinstance(g, TensorBase):  # the vjps get Tensors and record a graph, for a 2nd derivative
+    # For a second derivative, `mg.grad` starts with a Tensor as the gradient.
+    if isinstance(g, TensorBase):  # then the vjps get Tensors, and so they record a graph
         arguments = (g, tensor, *inputs)
     else:  # they get arrays. Other tensors may hold the same `g`, so no vjp may write to it.
         arguments = (read_only(g), tensor._data, *values)
@@ -86,7 +87,7 @@ def fit_to_input(share: Value, x: Value, op: Op) -> Value:
     Broadcasting copies an entry to many places. Its gradient is the sum over those copies.
     """
     if getattr(share, "shape", None) != x.shape:
-        checks.require_broadcast(share, x, op)
+        checks.require_broadcast(share, x, op)  # this also refuses a share that is no array
         if share.ndim > x.ndim:  # broadcasting added axes in front
             share = share.sum(axis=tuple(range(share.ndim - x.ndim)))
         if share.shape != x.shape:  # it also stretched axes of length 1
@@ -100,7 +101,8 @@ def gradients_of(loss: Value, start: Value, targets: Collection[Value] = ()) -> 
     """Run a whole backward pass, in which the gradient of `loss` itself is `start`.
 
     Return gradients by tensor. `backward()` gives no `targets`, and gets those of all the leaves.
-    `mg.grad` asks only for those of its `targets`, so ops that do not depend on one are skipped.
+    `mg.grad` wants only those of the tensors in `targets`. So it skips each op that does not
+    depend on one of them, such as an op that is older than they are.
     A tensor that has called `retain_grad()` is in the result too.
     """
     order = history(loss, since=shortcuts.oldest_time(targets))  # 0 if there are no targets
@@ -110,5 +112,5 @@ def gradients_of(loss: Value, start: Value, targets: Collection[Value] = ()) -> 
     gradients = Sums(order, targets)  # empty so far
     gradients.add(loss, start)
     backpropagate(order, gradients)
-    marks.note_pass(order)  # until now, float(loss) would have warned that it loses a gradient
+    marks.note_pass(order)  # float(t) warns of a lost gradient only before t's backward pass
     return gradients.results()

@@ -64,10 +64,10 @@ def op(*vjps: Vjp | None) -> Callable[[Callable[..., Value]], Op]:
     *vjps : callable or None
         One for each input, in order. ``vjp(g, out, *inputs, **static)`` returns the gradient for
         that input, given the gradient `g` for the output `out`. It may leave the result in the
-        broadcast shape. It must not write to its arguments. It must compute from its arguments
-        alone, or second derivatives are wrong. None marks an input with no gradient. The function's
-        remaining arguments, such as an axis or a shape, are *static*. A function of ``*inputs`` has
-        a single vjp, which returns a list with a gradient for each input.
+        broadcast shape. It must not write to its arguments. It must compute only from them and
+        from constants, or second derivatives are wrong. None marks an input with no gradient. The
+        function's remaining arguments, such as an axis or a shape, are *static*. A function of
+        ``*inputs`` has a single vjp, which returns a list with a gradient for each input.
 
     Examples
     --------

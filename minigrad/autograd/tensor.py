@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.autograd import elementwise, graph
 from minigrad.autograd.graph import Node
 from minigrad.autograd.machinery import checks, conversions, leaves, marks
-from minigrad.autograd.machinery.keeping import keep_apart, keep_inputs, keep_static
+from minigrad.autograd.machinery.keeping import copy_if_shared, keep_inputs, keep_static
 from minigrad.autograd.mode import mode
 from minigrad.autograd.op import Op
 from minigrad.autograd.operators import Operators
@@ -45,13 +45,13 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
     array([2., 4.])
     """
 
-    # A tensor has only these attributes, so a misspelt name is an error.
+    # A tensor has only these attributes, so a misspelt name is an error. The first is Python's.
     __slots__ = ("__weakref__", "_data", "_marks", "_node", "_param", "_requires_grad", "name")
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
-        requires_grad = flag("requires_grad", requires_grad)
+        requires_grad = flag("requires_grad", requires_grad)  # raises unless it is True or False
         conversions.warn_if_gradient_is_lost(data, "mg.Tensor(t)", "t.detach()")
         array = checks.new_array(data, dtype, as_floats=requires_grad)
         self._set_up(array, None, marks.of_new_leaf())
@@ -63,7 +63,7 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
         self._data = data  # the values
         self._node = node  # how they were computed. It is None if no gradient flows further back.
         self._requires_grad = node is not None
-        self._param: Param | None = None  # the values with their `.grad`, if it keeps one
+        self._param: Param | None = None  # the pair (data, grad), or None if no grad is kept
         self._marks = its_marks  # what the checks remember, such as whether it is a leaf
         self.name = None
 
@@ -81,11 +81,12 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
         result = Tensor.__new__(Tensor)  # `__init__` would copy the array, and make a leaf
         has_slope = out.dtype.kind == "f"  # integers and booleans have no gradient
         if mode.recording and has_slope and any(map(needs_gradient, inputs)):
-            time = marks.note_use(inputs)  # so that a later write to one of them can be noticed
+            # The time orders the backward pass. It also shows if an input is written to later.
+            time = marks.note_use(inputs)
             node = Node(op, inputs, values, keep_static(static), time)
             result._set_up(out, node, marks.COMPUTED)
         else:  # it gets no node. If no_grad() is the reason, its marks remember that.
-            result._set_up(keep_apart(out, values), None, marks.of_constant(inputs))
+            result._set_up(copy_if_shared(out, values), None, marks.of_constant(inputs))
         return result
 
     # The backward pass
@@ -109,7 +110,8 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
         """Make `backward` fill `grad` on this computed tensor, as it does on a leaf."""
         if not self._requires_grad:
             raise RuntimeError("retain_grad() needs a tensor with requires_grad=True")
-        if self._node is not None and self._param is None:  # a Param gives it a `.grad`
+        if self._node is not None and self._param is None:
+            # A Param gives it a `.grad`. A Param is writable, so it gets a copy of the values.
             self._param = Param(self._data.copy(), np.zeros_like(self._data))
 
     # The values and the gradient
@@ -122,7 +124,7 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
         A computed tensor's are read-only, since the backward pass needs them. On a GPU, where
         arrays cannot be read-only, they are a copy.
         """
-        return leaves.lend_data(self)
+        return leaves.lend_data(self)  # the checks will notice a write through this array
 
     @data.setter
     def data(self, values: Any) -> None:
@@ -157,7 +159,7 @@ class Tensor(Operators):  # `Operators` makes ``x + y`` call the op ``add(x, y)`
 
     @property
     def is_leaf(self) -> bool:
-        """Whether this tensor was constructed, or had `requires_grad` switched on by hand."""
+        """Whether this tensor was constructed, or you changed its `requires_grad` to True."""
         return self._marks.is_leaf
 
     def detach(self) -> Tensor:

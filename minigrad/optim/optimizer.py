@@ -125,6 +125,7 @@ class Optimizer(BaseOptimizer):
 
     # Stepping. A *slot* holds one parameter, with its state and its count of steps. A *kernel* is
     # the rule, compiled into a loop over the weights of several slots. A *launch* is one run of it.
+    # A *bundle* is the slots of one launch. They have the same group, rate, count, type and device.
 
     @announces("step")
     def step(self, *keys: str) -> None:
@@ -133,14 +134,14 @@ class Optimizer(BaseOptimizer):
         A step is never half done. After Ctrl-C or an error, it was taken completely or not at all.
         """
         launches = []
-        for bundle in self._launcher.plan(self, keys):  # parameters that are all treated alike
+        for bundle in self._launcher.plan(self, keys):
             # This is the same optimizer, but with the hyperparameters of the bundle's group.
             as_group = changes.in_group(self, bundle.slots[0].group)
             launches.append((bundle, as_group._numbers_for(bundle)))
         self._launcher.run(self, launches)  # for each weight: p, *state = rule(p, g, *state, ...)
 
     def _numbers_for(self, bundle: Bundle) -> list[Any]:
-        """List the coefficients of a bundle's next step, and then the two for weight decay."""
+        """List the coefficients for a bundle's next step: of the rule, a penalty, and the decay."""
         slot = bundle.slots[0]
         lr = self.lr if slot.lr is None else slot.lr  # a key may have a rate of its own
         t = slot.t + 1
@@ -187,14 +188,16 @@ class Optimizer(BaseOptimizer):
         self.__dict__["jit"] = bool(value)  # `self.jit = ...` would call this setter again
 
     # The rule's arguments after p and g name its state. Each gets an array, called a buffer.
+    # The buffers are made when they are first needed, which is usually at the first step.
 
     def _state_names(self) -> tuple[str, ...]:
         return rules.signature(rule_of(self)).state
 
     def _fresh_buffers(self, slot: Slot) -> dict[str, Array]:
-        as_slot = changes.with_settings(self, {} if slot.lr is None else {"lr": slot.lr})  # a copy
+        # `initial_state` may read `self.lr`, so it is shown this slot's own rate.
+        opt = changes.with_settings(self, {} if slot.lr is None else {"lr": slot.lr})
         any_shape = defines_tensor_rule(type(self))  # a scalar rule's state has the shape of p
-        return initial_buffers(slot, self._state_names(), as_slot.initial_state, any_shape)
+        return initial_buffers(slot, self._state_names(), opt.initial_state, any_shape)
 
     # Hyperparameters that differ between parameters
 

@@ -42,7 +42,7 @@ def keep_static(static: dict[str, Any]) -> dict[str, Any]:
     return snapshot(static)
 
 
-def keep_apart(out: Array, values: tuple[Value, ...]) -> Array:
+def copy_if_shared(out: Array, values: tuple[Value, ...]) -> Array:
     """Copy a result that shares memory with an input, or a write to that input would change it."""
     return out.copy() if out.base is not None or id(out) in map(id, values) else out
 

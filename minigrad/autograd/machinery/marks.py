@@ -1,4 +1,4 @@
-"""What the checks remember about a tensor. None of it enters a gradient."""
+"""What the checks remember about a tensor. None of it enters a gradient's value."""
 
 from __future__ import annotations
 
