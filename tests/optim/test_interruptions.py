@@ -147,6 +147,21 @@ def test_a_signal_that_arrives_while_the_kernel_runs_waits_for_the_count():
         signal.signal(signal.SIGALRM, before)
 
 
+def test_a_class_may_gain_attributes_while_its_first_optimizer_is_made():
+    """That happens if a second thread makes one too: Python adds `__annotations__` on demand."""
+
+    class Fresh(optim.SGD):
+        pass
+
+    numbers = itertools.count()
+    sys.setprofile(lambda *_: setattr(Fresh, f"_added_{next(numbers)}", None))
+    try:
+        opt = Fresh({}, lr=0.5, momentum=0.25)
+    finally:
+        sys.setprofile(None)
+    assert hasattr(Fresh, "_added_0") and opt.config["momentum"] == 0.25
+
+
 def test_another_thread_can_step():
     opt = optim.SGD(leaves(), lr=1.0)
     thread = threading.Thread(target=opt.step)

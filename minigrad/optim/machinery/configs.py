@@ -13,7 +13,9 @@ from minigrad.optim.machinery.hyperparameters import Hyperparameter
 
 
 def _declared(kind: Any) -> dict[str, Hyperparameter]:
-    names = [*inspect.signature(kind).parameters, *(n for c in kind.__mro__ for n in vars(c))]
+    names = [*inspect.signature(kind).parameters]
+    for ancestor in kind.__mro__:
+        names += vars(ancestor).copy()  # another thread's `getattr` can add `__annotations__` to it
     found = {name: getattr(kind, name, None) for name in names}
     return {name: h for name, h in found.items() if isinstance(h, Hyperparameter)}
 
