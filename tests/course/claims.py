@@ -87,7 +87,7 @@ assert min(accuracies.values()) > 0.9 and len(accuracies) == 2
 """,
     "12": """
 assert 0.3 < sizes["CNN"] / sizes["MLP"] < 0.37
-assert 26 < ours["plain", "MLP"] - ours["plain", "logistic"] < 36
+assert 30 < ours["plain", "MLP"] - ours["plain", "logistic"] < 40
 assert ours["plain", "CNN"] - 20 > max(ours["plain", "MLP"], ours["shuffled", "CNN"])
 assert ours["shuffled", "CNN"] < ours["shuffled", "MLP"] and max(curve) == 6000
 assert all(abs(ours["plain", m] - ours["shuffled", m]) < 6 for m in ["logistic", "MLP"])
