@@ -1,5 +1,6 @@
 """Time today's steps beside those of an earlier commit: `python -m benchmarks.release COMMIT`."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -37,4 +38,6 @@ def main(commit):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.release", description=__doc__)
+    parser.add_argument("commit")
+    main(parser.parse_args().commit)
